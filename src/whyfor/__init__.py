@@ -1,0 +1,49 @@
+"""Causal analysis from one graph and one table."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from whyfor.errors import DataError, Error, GraphError, NoOverlap, NotIdentified, OptionError
+
+if TYPE_CHECKING:
+    from whyfor.analysis import Analysis as Analysis
+    from whyfor.analysis import analyze as analyze
+    from whyfor.estimation import Estimate as Estimate
+    from whyfor.estimation import estimate as estimate
+    from whyfor.graph import Graph as Graph
+    from whyfor.identification import Estimand as Estimand
+    from whyfor.identification import adjustment_sets as adjustment_sets
+    from whyfor.identification import identify as identify
+    from whyfor.refutation import Refutation as Refutation
+    from whyfor.refutation import refute as refute
+    from whyfor.table import read as read
+
+__version__ = "0.1.0"
+
+# Each package loads on first use, so that no job pays for the libraries of another.
+_EXPORTS = {
+    "analysis": ("Analysis", "analyze"),
+    "datasets": (),
+    "estimation": ("Estimate", "estimate"),
+    "graph": ("Graph",),
+    "identification": ("Estimand", "adjustment_sets", "identify"),
+    "learners": (),
+    "refutation": ("Refutation", "refute"),
+    "table": ("read",),
+}
+_HOMES = {name: package for package, names in _EXPORTS.items() for name in names}
+
+__all__ = ["DataError", "Error", "GraphError", "NoOverlap", "NotIdentified", "OptionError"]
+__all__ += _HOMES
+
+
+def __getattr__(name: str) -> Any:
+    if name in _EXPORTS:
+        return import_module(f"whyfor.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"whyfor.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'whyfor' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_EXPORTS])

@@ -1,0 +1,172 @@
+"""Identification by adjustment, with the complete criterion of Shpitser et al. (2010)."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from whyfor.errors import NotIdentified, listing
+from whyfor.graph import GraphLike, Names
+from whyfor.graph.paths import Separators, open_path
+from whyfor.graph.structure import closure
+from whyfor.identification.estimand import Estimand
+from whyfor.identification.question import Question
+
+
+class Criterion:
+    """Which sets are valid for one question.
+
+    A set is valid if it holds nothing on or below a causal path, and separates treatment from
+    outcome once the first edge of each causal path is cut. Selected nodes belong to every set.
+    """
+
+    def __init__(self, question: Question) -> None:
+        graph, treatments = question.graph, set(question.treatments)
+        self.question = question
+        self.affected = closure(graph.children, treatments)
+        self.on_causal_paths = self.affected & closure(
+            graph.parents, [question.outcome], stop=treatments
+        )
+        self.forbidden = closure(graph.children, self.on_causal_paths) | treatments
+        self.backdoor_graph = graph.without(
+            (t, child) for t in treatments for child in graph.children[t]
+            if child in self.on_causal_paths
+        )  # fmt: skip
+
+    def separators(self, also_measured: Collection[str] = ()) -> Separators:
+        question, graph = self.question, self.question.graph
+        allowed = {*graph.observed, *also_measured} - self.forbidden
+        return Separators(
+            self.backdoor_graph, question.treatments, [question.outcome], allowed, graph.selected
+        )
+
+    def biased_selection(self) -> list[str]:
+        return sorted(self.question.graph.selected & self.forbidden)
+
+    def objection(self, nodes: Collection[str]) -> str | None:
+        """Why adjusting for these nodes gives the wrong answer, or None if it is valid."""
+        question, graph = self.question, self.question.graph
+        treatment = listing(question.treatments, "or")
+        for node in (*nodes, *self.biased_selection()):
+            if node == question.outcome or node in question.treatments:
+                return f"{node} is part of the question itself."
+            if node in graph.latent and node in nodes:
+                return f"{node} is not measured."
+            if node in self.on_causal_paths:
+                return f"{node} is a mediator: holding it fixed hides part of the effect."
+            if node in self.forbidden:
+                return f"{node} is a consequence of the effect of {treatment}."
+        if path := self.open_path(nodes):
+            return f"The path {path} is then open, and it is not part of the effect."
+        return None
+
+    def open_path(self, given: Collection[str]) -> str | None:
+        question = self.question
+        return self.backdoor_graph.open_path(question.treatments, question.outcome, given)
+
+    def failure(self) -> NotIdentified:
+        """Why no set is valid, and what would help."""
+        question, graph = self.question, self.question.graph
+        opening = f"No adjustment gives {question}:"
+        if selected := self.biased_selection():
+            return NotIdentified(
+                f"{opening} rows were selected on {listing(selected)}, which depends on "
+                f"{question.outcome} or on a mediator. Use data that were not selected that way."
+            )
+        path = self.open_path(self.separators().candidates) or ""
+        useful = next(self._latent_separators(), None)
+        if useful:
+            remedy = f"Measuring {listing(useful)} would close it."
+        elif question.outcome in graph.ancestors(question.treatments):
+            remedy = f"In this graph {question.outcome} comes first; check the arrows' direction."
+        else:
+            remedy = self._remedy_without_a_named_cause()
+        return NotIdentified(
+            f"{opening} the path {path} stays open whichever measured nodes are held fixed. "
+            f"{remedy}",
+            path,
+            useful or (),
+        )
+
+    def _latent_separators(self) -> Iterator[tuple[str, ...]]:
+        """Minimal sets of latent nodes that, if measured, would make some set valid."""
+        question, graph = self.question, self.question.graph
+        measured = self.separators().candidates | graph.selected
+        for nodes in Separators(
+            self.backdoor_graph,
+            question.treatments,
+            [question.outcome],
+            graph.latent - self.forbidden,
+            measured,
+        ).minimal():
+            yield tuple(sorted(nodes))
+
+    def _remedy_without_a_named_cause(self) -> str:
+        question, graph = self.question, self.question.graph
+        given = self.separators().candidates | graph.selected
+        path = open_path(self.backdoor_graph, question.treatments, {question.outcome}, given) or []
+        if "<->" in path:
+            at = path.index("<->")
+            return f"Measure the common causes of {path[at - 1]} and {path[at + 1]} to close it."
+        return "It runs through a consequence of treatment, which adjustment cannot hold fixed."
+
+
+def adjustment_sets(graph: GraphLike, treatment: Names, outcome: Names) -> Iterator[frozenset[str]]:
+    """The minimal valid adjustment sets, lazily. A randomised treatment has the empty set."""
+    criterion = Criterion(Question.ask(graph, treatment, outcome))
+    return iter(()) if criterion.biased_selection() else criterion.separators().minimal()
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """Hold `nodes` fixed, after checking them. By default, the set nearest the outcome.
+
+    With no hidden nodes that default has the smallest variance of all valid sets (Henckel,
+    Perković and Maathuis 2022).
+    """
+
+    nodes: Names | None = None
+    name = "adjustment"
+
+    def identify(self, question: Question) -> Estimand:
+        criterion, graph = Criterion(question), question.graph
+        if self.nodes is not None:
+            chosen: Collection[str] = graph.find(self.nodes)
+            if objection := criterion.objection(chosen):
+                held = listing(chosen) or "nothing"
+                raise NotIdentified(f"Adjusting for {held} does not give {question}. {objection}")
+        else:
+            efficient = criterion.separators().nearest_to_ys()
+            if efficient is None or criterion.biased_selection():
+                raise criterion.failure()
+            chosen = efficient
+        # Sorted, so that the way a graph is written cannot change a seeded result.
+        return _estimand(criterion, tuple(sorted(set(chosen) - graph.selected)))
+
+
+def _estimand(criterion: Criterion, adjustment: tuple[str, ...]) -> Estimand:
+    question, graph = criterion.question, criterion.question.graph
+    treatment, outcome = listing(question.treatments), question.outcome
+    causes, held = ", ".join(question.treatments), listing(adjustment)
+    target = f"E[{outcome} | do({causes})]"
+    if adjustment:
+        approach = f"Identified by adjusting for {held}."
+        formula = f"{target} = E[ E[{outcome} | {causes}, {', '.join(adjustment)}] ]"
+        assumptions = [
+            f"No hidden confounding: among rows alike in {held}, {treatment} is as good as random.",
+            "Overlap: rows of every kind could have had each of the treatments compared.",
+        ]
+    else:
+        approach = "Identified with no adjustment: by the graph, nothing confounds the two."
+        formula = f"{target} = E[{outcome} | {causes}]"
+        assumptions = [f"No hidden confounding: {treatment} is as good as random."]
+    assumptions.append(f"No interference: a row's {outcome} depends on its own treatment only.")
+    notes = []
+    if graph.selected:
+        notes.append(f"The effect is for rows selected on {listing(sorted(graph.selected))}.")
+    if not criterion.on_causal_paths:
+        notes.append(
+            f"The graph has no causal path from {treatment} to {outcome}, so it says that the "
+            "effect is zero."
+        )
+    return Estimand(
+        question, "adjustment", approach, formula, tuple(assumptions), adjustment, tuple(notes)
+    )
