@@ -23,12 +23,15 @@ __version__ = "0.1.0"
 # Each package loads on first use, so that no job pays for the libraries of another.
 _EXPORTS = {
     "analysis": ("Analysis", "analyze"),
+    "attribution": ("ccce", "top_causes"),
     "datasets": (),
     "estimation": ("Estimate", "estimate"),
     "graph": ("Graph",),
     "identification": ("Estimand", "adjustment_sets", "identify"),
     "learners": (),
+    "prediction": ("StableClassifier", "StableRegressor", "constraints"),
     "refutation": ("Refutation", "refute"),
+    "scm": ("SCM",),
     "table": ("read",),
 }
 _HOMES = {name: package for package, names in _EXPORTS.items() for name in names}

@@ -168,15 +168,14 @@ class Graph:
 
     def replace(self, **parts: Iterable[Any]) -> "Graph":
         """A copy with other `nodes`, `edges`, `bidirected`, `latent` or `selected`."""
-        kept = {name: getattr(self, name) for name in vars(Outline())} | parts
-        return Graph(
-            Outline(
-                **{
-                    name: set(part) if name in ("latent", "selected") else dict.fromkeys(part)
-                    for name, part in kept.items()
-                }
-            )
+        return Graph(self._outline(**parts))
+
+    def _outline(self, **changed: Iterable[Any]) -> Outline:
+        parts = vars(self) | changed
+        nodes, edges, bidirected = (
+            dict.fromkeys(parts[p]) for p in ("nodes", "edges", "bidirected")
         )
+        return Outline(nodes, edges, bidirected, set(parts["latent"]), set(parts["selected"]))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -220,8 +219,7 @@ class Graph:
         return str(node) in self.parents
 
     def __reduce__(self) -> tuple[Any, ...]:
-        edges = map(dict.fromkeys, (self.nodes, self.edges, self.bidirected))
-        return Graph, (Outline(*edges, set(self.latent), set(self.selected)),)  # type: ignore[call-arg, arg-type]
+        return Graph, (self._outline(),)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A Graph never changes. Its methods return new graphs.")

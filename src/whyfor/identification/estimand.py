@@ -1,6 +1,7 @@
 """What to estimate, and under which assumptions."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from whyfor.display import Block, Bullets, Heading, Result, plain
@@ -21,6 +22,8 @@ class Estimand(Result):
     assumptions: tuple[str, ...]
     adjustment: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
+    """Other nodes that the strategy needs measured, by role, such as its instruments."""
 
     @property
     def graph(self) -> Graph:
@@ -34,17 +37,18 @@ class Estimand(Result):
     def outcome(self) -> str:
         return self.question.outcome
 
-    def blocks(self) -> list[Block]:
+    def approach_blocks(self) -> list[Block]:
         notes = list(self.notes)
         if hidden := sorted(self.graph.latent):
-            notes.append(f"Not measured: {listing(hidden)}.")
+            notes.append(f"Hidden: {listing(hidden)}.")
         return [
             Heading(f"What is {self.question}?"),
             " ".join([self.approach, *notes]),
             self.formula,
-            Heading("Assumptions"),
-            Bullets(self.assumptions),
         ]
+
+    def blocks(self) -> list[Block]:
+        return [*self.approach_blocks(), Heading("Assumptions"), Bullets(self.assumptions)]
 
     def to_dict(self) -> dict[str, Any]:
         return plain(

@@ -1,0 +1,1 @@
+"""Timings and simulations. `python -m benchmarks [NAME ...]` runs them."""

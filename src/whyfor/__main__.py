@@ -1,0 +1,3 @@
+from whyfor.cli import main
+
+main()

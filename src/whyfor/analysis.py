@@ -1,0 +1,93 @@
+"""All four steps in one call."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from whyfor.binding import bind
+from whyfor.display import Block, Bullets, Heading, Result, plain
+from whyfor.errors import NotIdentified
+from whyfor.estimation import Effect, Estimator, estimate
+from whyfor.estimation.breakdown import Breakdown
+from whyfor.graph import GraphLike, Names, as_graph
+from whyfor.identification import Estimand, Identifier, identify
+from whyfor.refutation import Refutations, refute
+from whyfor.refutation.entry import Checks, resolve_checks
+from whyfor.table import as_table
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Analysis(Result):
+    estimand: Estimand
+    effect: Effect
+    checks: Refutations
+    groups: Breakdown | None = None
+
+    def blocks(self) -> list[Block]:
+        return [
+            *self.estimand.approach_blocks(),
+            Heading("Assumptions"),
+            Bullets(self.effect.assumptions),
+            *self.effect.answer(),
+            *(self.groups.blocks() if self.groups else []),
+            *self.checks.blocks(),
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(vars(self))
+
+
+def analyze(
+    data: Any,
+    graph: GraphLike,
+    treatment: Names,
+    outcome: Names,
+    *,
+    effect: str = "total",
+    strategy: str | Identifier | None = None,
+    method: str | Estimator | None = None,
+    among: str | None = None,
+    contrast: Any = None,
+    scale: str = "difference",
+    by: str | None = None,
+    weights: str | None = None,
+    cluster: str | None = None,
+    missing: str | None = None,
+    extrapolate: bool = False,
+    folds: int | str = 5,
+    checks: Checks = None,
+    simulations: int | None = None,
+    seed: int = 0,
+) -> Analysis:
+    """Identify, estimate and refute. The options are those of the three calls, and `by` a column.
+
+    A node that the data lack is treated as hidden, and the result says so. Names match columns
+    across letter case and spacing.
+    """
+    if checks is not None:
+        checks = resolve_checks(checks, simulations)
+    table = as_table(data)
+    binding = bind(as_graph(graph), table.names)
+    treatments, outcomes = binding.nodes(treatment), binding.nodes(outcome)
+    try:
+        estimand = identify(binding.graph, treatments, outcomes, effect=effect, strategy=strategy)
+    except NotIdentified as failure:
+        failure.args = (" ".join([str(failure), *binding.notes]),)
+        raise
+    estimand = replace(estimand, notes=(*estimand.notes, *binding.notes))
+    estimated = estimate(
+        estimand,
+        table,
+        method=method,
+        among=among,
+        contrast=contrast,
+        scale=scale,
+        weights=binding.column(weights) if isinstance(weights, str) else weights,
+        cluster=binding.column(cluster) if isinstance(cluster, str) else cluster,
+        missing=missing,
+        extrapolate=extrapolate,
+        folds=binding.column(folds) if isinstance(folds, str) else folds,
+        seed=seed,
+    )
+    groups = None if by is None else estimated.groups(binding.column(by))
+    refutations = refute(estimated, checks, simulations=simulations, seed=seed)
+    return Analysis(estimand, estimated, refutations, groups)

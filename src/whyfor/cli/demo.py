@@ -1,0 +1,30 @@
+"""whyfor demo"""
+
+from whyfor.cli.output import show_blocks
+from whyfor.display import Block, Heading
+
+
+def demo(*, seed: int = 0) -> None:
+    """Analyse made-up data whose true answers are known.
+
+    Args:
+        seed: Draws other data.
+    """
+    show_blocks(_loyalty(seed))
+
+
+def _loyalty(seed: int) -> list[Block]:
+    from whyfor.analysis import analyze
+    from whyfor.datasets import loyalty
+
+    example = loyalty(seed=seed)
+    analysis = analyze(example.data, example.graph, "treatment", example.outcome, among="treated")
+    means = dict(example.data.group_by("treatment").mean()["treatment", example.outcome].rows())
+    return [
+        Heading("Does a loyalty programme raise spending?"),
+        f"A shop has 12 months of spending for {len(example.data):,} made-up users. Those who "
+        f"signed up now spend {means[True] - means[False]:.0f} a month more than the others, but "
+        f"big spenders were likelier to sign up. The true effect is {example.effect:.0f}.",
+        f"The graph: {example.graph}",
+        *analysis.blocks(),
+    ]

@@ -1,0 +1,45 @@
+"""The arguments that several commands share."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from whyfor.errors import GraphError
+
+if TYPE_CHECKING:
+    from whyfor.graph import Graph
+
+Names = Annotated[list[str], Parameter(consume_multiple=True)]
+
+
+@Parameter(name="*", group="Reading the data")
+@dataclass(frozen=True)
+class FileOptions:
+    sheet: str | None = None
+    """The sheet of a workbook."""
+    encoding: str | None = None
+    """For text that is not UTF-8, UTF-16 or Windows-1252."""
+    decimal: str | None = None
+    """The decimal mark, "." or ",", where the file leaves it open."""
+    day_first: Annotated[bool | None, Parameter(negative="--no-day-first")] = None
+    """Whether 01/02/2024 is in February."""
+
+    def read(self, path: Path, columns: Collection[str]) -> Any:
+        from whyfor.table import read
+
+        return read(path, columns=columns, **vars(self))
+
+
+def load_graph(source: str) -> "Graph":
+    """`--graph` takes a path or the text."""
+    from whyfor.graph import Graph
+
+    if os.path.exists(source):
+        return Graph.read(source)
+    if not any(sign in source for sign in "<>{[→←↔"):
+        raise GraphError(f"There is no file {source}, and it is not graph text such as 'a -> b'.")
+    return Graph(source)

@@ -1,0 +1,47 @@
+"""Printing results and errors."""
+
+import json
+import re
+import sys
+from dataclasses import replace
+
+from whyfor.display import Block, Bullets, Result, printable, to_text
+
+_OPTIONS = (
+    "among|cluster|contrast|day_first|decimal|effect|encoding|extrapolate|folds|level|method|"
+    "missing|scale|sheet|simulations|strategy|weights"
+)
+_ARGUMENT = re.compile(rf"\b({_OPTIONS})=(True or False|True|'[^']*'|\([^)]*\))?")
+
+
+def show(result: Result, as_json: bool = False) -> None:
+    if as_json:
+        print(json.dumps(result.to_dict(), indent=2))
+    else:
+        show_blocks(result.blocks())
+
+
+def show_blocks(blocks: list[Block]) -> None:
+    advised = [
+        replace(block, items=[in_command_line_terms(item) for item in block.items])
+        if isinstance(block, Bullets)
+        else block
+        for block in blocks
+    ]
+    encoding = sys.stdout.encoding or "utf-8"
+    print(to_text(advised).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def in_command_line_terms(message: str) -> str:
+    """Advice such as missing='drop' becomes --missing drop."""
+
+    def flag(match: re.Match[str]) -> str:
+        name, value = "--" + match[1].replace("_", "-"), match[2]
+        if value == "True or False":
+            return f"{name} or --no-{name[2:]}"
+        if value in (None, "True"):
+            return name
+        words = value.strip("()").split(", ") if value[0] == "(" else [value]
+        return " ".join([name, *(re.sub(r"^'([\w-]+)'$", r"\1", word) for word in words)])
+
+    return printable(_ARGUMENT.sub(flag, message))

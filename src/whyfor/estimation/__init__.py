@@ -1,0 +1,29 @@
+"""From an estimand and a table to an estimate."""
+
+from whyfor.estimation.aipw import AIPW
+from whyfor.estimation.design import Design
+from whyfor.estimation.dml import DML
+from whyfor.estimation.effect import Effect
+from whyfor.estimation.entry import estimate
+from whyfor.estimation.protocol import Estimator, Fit, Supports
+from whyfor.estimation.registry import ESTIMATORS
+from whyfor.estimation.regression import Regression
+from whyfor.estimation.result import Estimate
+from whyfor.estimation.target import Target
+from whyfor.estimation.weighting import Weighting
+
+__all__ = [
+    "AIPW",
+    "DML",
+    "ESTIMATORS",
+    "Design",
+    "Effect",
+    "Estimate",
+    "Estimator",
+    "Fit",
+    "Regression",
+    "Supports",
+    "Target",
+    "Weighting",
+    "estimate",
+]

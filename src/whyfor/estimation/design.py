@@ -1,0 +1,86 @@
+"""The encoded data that every estimator and check works on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from whyfor.identification import Estimand
+from whyfor.learners import Covariates, Task, Treatment
+from whyfor.table import Column, Encoder
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Rows come fold by fold, in an order that is random but independent of the table's own."""
+
+    treatment: Treatment
+    outcome: np.ndarray
+    """NaN where it is missing."""
+    outcome_column: Column
+    """Its name and levels only."""
+    covariates: Covariates
+    encoder: Encoder
+    weights: np.ndarray
+    clusters: np.ndarray | None
+    folds: np.ndarray
+    rows: np.ndarray
+    """Where each row stands in the table."""
+    seed: int
+    estimand: Estimand
+    roles: Mapping[str, tuple[Column, ...]]
+    """The columns of the estimand's roles."""
+
+    def __len__(self) -> int:
+        return len(self.outcome)
+
+    @cached_property
+    def observed(self) -> np.ndarray:
+        return ~np.isnan(self.outcome)
+
+    @cached_property
+    def is_complete(self) -> bool:
+        return bool(self.observed.all())
+
+    @cached_property
+    def has_binary_outcome(self) -> bool:
+        return bool(np.all((self.outcome == 0) | (self.outcome == 1) | ~self.observed))
+
+    @cached_property
+    def arm_counts(self) -> np.ndarray:
+        """How many rows of each arm have an outcome."""
+        treatment = self.treatment
+        return np.bincount(treatment.arms[self.observed], minlength=len(treatment.arm_values))
+
+    def task(self, name: str, target: np.ndarray, **options: Any) -> Task:
+        """The problem of predicting `target` from the covariates."""
+        return Task(name, self.covariates, target, self.weights, self.folds, self.seed, **options)
+
+    def take(self, kept: np.ndarray) -> "Design":
+        """The rows where `kept` is true."""
+        clusters = self.clusters
+        if clusters is not None:
+            clusters = np.unique(clusters[kept], return_inverse=True)[1]
+        return replace(
+            self,
+            treatment=self.treatment.take(kept),
+            outcome=self.outcome[kept],
+            covariates=self.covariates.take(kept),
+            weights=self.weights[kept] / self.weights[kept].mean(),
+            clusters=clusters,
+            folds=self.folds[kept],
+            rows=self.rows[kept],
+            roles={role: tuple(c.take(kept) for c in some) for role, some in self.roles.items()},
+        )
+
+    @cached_property
+    def cluster_leverage(self) -> np.ndarray | None:
+        """Each cluster's share of the rows of an arm, averaged over its own rows."""
+        if self.clusters is None:
+            return None
+        count, arms = len(self.treatment.arm_values), self.treatment.arms
+        cells = self.clusters * count + arms
+        shares = np.bincount(cells, self.weights)[cells] / np.bincount(arms, self.weights)[arms]
+        return np.minimum(np.bincount(self.clusters, shares) / np.bincount(self.clusters), 0.9)

@@ -1,0 +1,109 @@
+"""Double machine learning: regress the outcome's residual on the treatment's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyfor.errors import DataError
+from whyfor.estimation.aipw import CrossFitted
+from whyfor.estimation.design import Design
+from whyfor.estimation.modifiers import Interactions, choose_modifiers, effect_assumption
+from whyfor.estimation.propensity import population_shares
+from whyfor.estimation.protocol import Fit, Supports
+from whyfor.estimation.sandwich import Sandwich
+from whyfor.estimation.target import Target
+from whyfor.learners import Model, cross_fit
+from whyfor.stats.blocks import Blocks, row_products, side_by_side
+from whyfor.stats.inference import Scores
+from whyfor.stats.linear import nested_inverse
+
+
+@dataclass(frozen=True)
+class DML(CrossFitted):
+    """The effect is linear in the covariates that `interactions` names, as in `Regression`.
+
+    `interactions=False` is the partially linear model of Chernozhukov et al. (2018).
+    """
+
+    interactions: Interactions = None
+
+    name = "dml"
+
+    @property
+    def supports(self) -> Supports:
+        return Supports(dose="line", folds=True, refits=self.refits)
+
+    def fit(self, design: Design, target: Target) -> Fit:
+        return _DMLFit(self, design, target)
+
+
+class _DMLFit(Fit):
+    def __init__(self, settings: DML, design: Design, target: Target) -> None:
+        self._design, treatment = design, design.treatment
+        modifiers = choose_modifiers(design, settings.interactions)
+        task = design.task(design.outcome_column.name, design.outcome)
+        self._baseline = cross_fit(settings.outcome_model, task).held_out[:, 0]
+        expected = _expected_basis(design, settings.treatment_model, design.observed)
+        self._expected = expected[:, 1:]
+        if treatment.is_discrete and design.is_complete:
+            self.probabilities = expected
+        elif target.population.name == "overlap":
+            self.probabilities = _expected_basis(design, settings.treatment_model, np.True_)
+        self._shares = population_shares(design, target.population, self.probabilities)
+        self._surprise = treatment.basis()[:, 1:] - self._expected
+
+        def lines(rows: slice) -> np.ndarray:
+            block = design.covariates.standardised(rows)[:, modifiers]
+            return side_by_side(np.ones(len(block)), block)
+
+        self._lines = Blocks(len(design), lines)
+        features = Blocks(len(design), lambda rows: row_products(lines(rows), self._surprise[rows]))
+        weights = design.weights * design.observed
+        if np.min(weights @ self._surprise**2 / weights.sum()) < 1e-10:
+            raise DataError(
+                f"The covariates determine {treatment.name} exactly, so no model can tell its "
+                "effect from theirs. Take the column that restates the treatment out of the graph."
+            )
+        outcome = np.nan_to_num(design.outcome - self._baseline)
+        inverse = nested_inverse(features.gram(weights), self._surprise.shape[1])
+        coefficients = inverse @ features.cross(weights * outcome)
+        self._slopes = coefficients.reshape(self._lines.width, -1)
+        self._residuals = (outcome - features.times(coefficients)) * design.observed
+        scores = weights * self._residuals
+        self._sandwich = Sandwich(features, inverse, scores)
+        if len(modifiers):
+            clustered = design.clusters is not None
+            self._sandwich = Sandwich.of(features, inverse, scores, weights, clustered)
+
+        self.description = f"double machine learning ({settings.describe_models()})"
+        shape = [] if treatment.is_discrete else ["the dose"]
+        shape += ["the covariates"] * bool(len(modifiers))
+        straight = [f"Straight lines: the effect is linear in {' and '.join(shape)}."] * bool(shape)
+        self.assumptions = (*straight, *effect_assumption(design, modifiers))
+
+    def means(self, settings: np.ndarray) -> Scores:
+        design, shares = self._design, self._shares
+        effects = self._lines.times(self._slopes)
+        own = self._baseline + self._residuals / design.observed.mean()
+        outcomes, gradients = [], []
+        for basis in design.treatment.basis_at(settings)[:, 1:]:
+            shift = basis - self._expected
+            outcomes.append(own + (shift * effects).sum(axis=1))
+            gradients.append(self._lines.cross(shift * shares[:, None]).ravel())
+        averaged = Scores.of_means(side_by_side(*outcomes), shares)
+        influence = self._sandwich.influence(np.array(gradients).T)
+        return Scores(averaged.values, averaged.influence + influence)
+
+
+def _expected_basis(design: Design, model: Model, among: np.ndarray | np.bool_) -> np.ndarray:
+    """The treatment's basis as the covariates predict it, learnt from the rows `among`."""
+    treatment = design.treatment
+    if treatment.is_discrete:
+        arms = np.where(among, treatment.arms, np.nan)
+        task = design.task(treatment.name, arms, classes=len(treatment.points))
+        return cross_fit(model, task).held_out
+    tasks = [
+        design.task(treatment.name, np.where(among, b, np.nan)) for b in treatment.basis().T[1:]
+    ]
+    later = side_by_side(*(cross_fit(model, task).held_out for task in tasks))
+    return side_by_side(1 - later.sum(axis=1), later)

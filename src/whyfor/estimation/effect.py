@@ -1,0 +1,196 @@
+"""The estimate of an estimand, which can also be broken down and asked in other ways."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from whyfor.display import Block, plain
+from whyfor.errors import DataError, OptionError, choose
+from whyfor.estimation.breakdown import Breakdown, Entry
+from whyfor.estimation.groups import split_rows
+from whyfor.estimation.overlap import Overlap
+from whyfor.estimation.result import Estimate
+from whyfor.estimation.study import Study
+from whyfor.estimation.target import SCALES, contrast_pairs, outside_range, resolve_settings
+from whyfor.identification import Estimand
+from whyfor.runtime import parallel_map, serial_blas
+from whyfor.table import Table
+
+_CURVE_SHARES = np.linspace(0.05, 0.95, 19)
+_ROWS_PRINTED = 7
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Effect(Estimate):
+    estimand: Estimand
+    study: Study
+    table: Table
+    row_notes: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls, estimand: Estimand, study: Study, table: Table, row_notes: Sequence[str]
+    ) -> "Effect":
+        design, target, fit = study.design, study.target, study.fit
+        outcome = design.outcome_column
+        subject = outcome.name
+        if outcome.kind == "category":
+            subject = f"the chance that {outcome.name} = {outcome.levels[1]}"
+        elif outcome.kind == "date":
+            subject = f"{outcome.name}, in days,"
+        kind = "" if estimand.question.effect == "total" else f"{estimand.question.effect} "
+        measure = {"difference": "", "ratio": ", as a ratio,", "odds_ratio": ", as an odds ratio,"}
+        question = (
+            f"Among {target.population}, the average {kind}effect on {subject} of "
+            f"{target.describe(design.treatment)}{measure[target.scale]}"
+        )
+        assumptions = [*estimand.assumptions, *fit.assumptions]
+        if not design.is_complete:
+            assumptions.append(
+                f"Missing at random: {outcome.name} is missing in {np.sum(~design.observed):,} "
+                "rows, which still count. They are taken to be like other rows with the same "
+                "treatment and covariates."
+            )
+        notes = [*row_notes, *fit.notes]
+        if design.clusters is not None:
+            notes.append(f"The interval allows for {design.clusters.max() + 1:,} clusters.")
+        if reach := _extrapolation(study):
+            notes.insert(
+                0, f"Extrapolated: {reach}. There the answer rests on the outcome model alone."
+            )
+        return cls(
+            study.uncertainty(), len(design), study.estimator.name, question, fit.description,
+            tuple(assumptions), tuple(notes), estimand, study, table, tuple(row_notes),
+        )  # fmt: skip
+
+    @property
+    def among(self) -> str:
+        return self.study.target.population.name
+
+    @property
+    def contrast(self) -> tuple[Any, Any] | None:
+        """The treatments compared, as `(from, to)`. None for a slope."""
+        target, treatment = self.study.target, self.study.design.treatment
+        start, end = (x[0] if len(x) == 1 else x for x in map(treatment.labels, target.settings))
+        return (start, end) if target.per is None else None
+
+    @property
+    def diagnostics(self) -> Mapping[str, Any]:
+        return self.study.fit.diagnostics
+
+    @property
+    def extrapolated(self) -> bool:
+        return bool(_extrapolation(self.study))
+
+    def compare(self, contrast: Any = None, *, scale: str | None = None) -> "Effect":
+        """Another contrast or scale from the same fit, for the same rows."""
+        study, target = self.study, self.study.target
+        if scale is not None:
+            per = target.per if choose("scale", scale, SCALES) == "difference" else None
+            target = replace(target, scale=scale, per=per)
+        if contrast is not None:
+            pairs = contrast_pairs(contrast, self.estimand.treatments)
+            settings = resolve_settings(study.design.treatment, pairs, target.extrapolate)
+            target = replace(target, settings=settings, per=None)
+        study = Study.run(study.design, target, study.estimator, study.fit)
+        return Effect.of(self.estimand, study, self.table, self.row_notes)
+
+    def means(self, at: Sequence[Any] | None = None, *, level: float = 0.95) -> Any:
+        """A frame of the mean outcome under each treatment: for a dose, the dose-response curve.
+
+        `at` lists the treatments to show. A mean that the data do not support is NaN, with a note.
+        """
+        means = self._usual_means if at is None else self._means_at(self._settings_at(at))
+        return self.table.frame(means.columns(level))
+
+    def by(self, column: str, *, level: float = 0.95) -> Any:
+        """A frame of the effect in each group of a column. Many numbers are split at quartiles."""
+        return self.table.frame(self.groups(column).columns(level))
+
+    def groups(self, column: str) -> Breakdown:
+        """The same as `by`, as a result that prints."""
+        column = str(column)
+        groups = split_rows(self.table, self.estimand, column, self.study.design.rows)
+
+        def in_group(label: Any) -> Entry:
+            rows = int(groups[label].sum())
+            try:
+                study = self.study.within(groups[label], column in self.estimand.adjustment)
+                reach = _extrapolation(study)
+                return Entry(
+                    (label,), study.uncertainty(), reach and f"Extrapolated: {reach}.", rows
+                )
+            except DataError as error:
+                return Entry((label,), None, str(error), rows)
+
+        return Breakdown((column,), "value", "effect", parallel_map(in_group, groups, "Groups"))
+
+    @cached_property
+    def _usual_settings(self) -> np.ndarray:
+        treatment = self.study.design.treatment
+        if treatment.is_dose.tolist() != [True]:
+            return treatment.points if treatment.is_discrete else self.study.target.settings
+        return np.unique(np.quantile(treatment.values, _CURVE_SHARES, method="nearest"))[:, None]
+
+    def _settings_at(self, at: Sequence[Any]) -> np.ndarray:
+        treatment, target = self.study.design.treatment, self.study.target
+        if isinstance(at, str) or not hasattr(at, "__len__") or not len(at):
+            raise OptionError(f"at= takes a list of values of {treatment.name}.")
+        pairs = (contrast_pairs((one, one), self.estimand.treatments) for one in at)
+        return np.array(
+            [resolve_settings(treatment, p, target.extrapolate, distinct=False)[0] for p in pairs]
+        )
+
+    def _means_at(self, settings: np.ndarray) -> Breakdown:
+        study, treatment = self.study, self.study.design.treatment
+        if not study.fit.has_means:
+            raise OptionError(f"{self.method} gives differences only, not mean outcomes.")
+        overlap = Overlap(study.design)
+
+        def mean_at(setting: np.ndarray) -> Entry:
+            labels, support = treatment.labels(setting), study.support_for(overlap, setting)
+            if study.design.arm_counts[treatment.arm_of(setting)] < 2:
+                return Entry(labels, None, "Too few rows.")
+            if support.is_lacking and not study.target.extrapolate:
+                return Entry(labels, None, f"Not supported: {support}.")
+            scores = study.means(setting[None])
+            note = f"Extrapolated: {support}." if support.is_lacking else ""
+            return Entry(labels, study.wald(scores.values[0], scores.influence[:, 0]), note)
+
+        with serial_blas():
+            entries = list(map(mean_at, settings))
+        return Breakdown(self.estimand.treatments, "mean", f"mean {self.estimand.outcome}", entries)
+
+    @cached_property
+    def _usual_means(self) -> Breakdown:
+        return self._means_at(self._usual_settings)
+
+    def details(self) -> list[Block]:
+        if self.study.target.per is not None or not self.study.fit.has_means:
+            return []
+        means = self._usual_means
+        if not self.study.design.treatment.is_discrete and len(means.entries) > _ROWS_PRINTED:
+            means = replace(means, entries=means.entries[::3])
+        return [means.grid(prefix="with ")]
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | plain(
+            {
+                "among": self.among,
+                "contrast": self.contrast,
+                "scale": self.study.target.scale,
+                "extrapolated": self.extrapolated,
+                "diagnostics": self.diagnostics,
+                "means": self._usual_means.to_dict()["rows"] if self.study.fit.has_means else [],
+            }
+        )
+
+
+def _extrapolation(study: Study) -> str:
+    if study.support.is_lacking:
+        return f"of {study.target.population}, {study.support}"
+    outside = outside_range(study.design.treatment, study.target.settings)
+    return outside and f"the contrast lies outside the data, where {outside}"

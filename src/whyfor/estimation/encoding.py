@@ -1,0 +1,198 @@
+"""From a table to a design: which rows count, and what each column must hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from whyfor.errors import DataError, OptionError, choose, listing, quoted
+from whyfor.estimation.design import Design
+from whyfor.estimation.layout import lay_out
+from whyfor.identification import Estimand
+from whyfor.learners import Covariates, Treatment
+from whyfor.table import Column, Encoder, Table
+
+MAX_FOLDS = 1_000
+_FEW_VALUES = 10
+_ROWS_FOR_A_LEVEL = 10
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How the rows were drawn and how to treat them: the arguments of `estimate` of that name."""
+
+    weights: str | None = None
+    cluster: str | None = None
+    missing: str | None = None
+    folds: int | str = 5
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.missing is not None:
+            choose("missing", self.missing, ("drop", "indicator"))
+        for option in ("weights", "cluster"):
+            if not isinstance(getattr(self, option), str | Integral | None):
+                raise OptionError(f"{option}= takes a column's name. Add the values as a column.")
+        counted = isinstance(self.folds, Integral) and 2 <= int(self.folds) <= MAX_FOLDS
+        if not (counted or isinstance(self.folds, str)):
+            raise OptionError(f"folds must be a count from 2 to {MAX_FOLDS:,}, or a column's name.")
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The columns named, by role."""
+        named = {"weights": self.weights, "cluster": self.cluster}
+        named["folds"] = self.folds if isinstance(self.folds, str) else None
+        return {role: str(name) for role, name in named.items() if name is not None}
+
+
+def encode(
+    table: Table, estimand: Estimand, sampling: Sampling, curved: bool, named: Sequence[Any] | None
+) -> tuple[Design, list[str]]:
+    """The design, and a note for each row left out. `named` is the contrast, a pair a treatment."""
+    roles = sampling.columns
+    others = [name for names in estimand.roles.values() for name in names]
+    names = (*estimand.treatments, estimand.outcome, *estimand.adjustment, *others, *roles.values())
+    columns = {name: table.column(name) for name in names}
+    kept, notes = _usable_rows(columns, estimand, sampling)
+    rows = np.flatnonzero(kept)
+    columns = {n: c.take(slice(None) if kept.all() else rows) for n, c in columns.items()}
+
+    treatments = [
+        _as_treatment(columns[name], curved, None if named is None else named[position])
+        for position, name in enumerate(estimand.treatments)
+    ]
+    treatment = Treatment.of(treatments, curved)
+    outcome = _as_outcome(columns[estimand.outcome])
+    covariates = [columns[name] for name in estimand.adjustment]
+    weights = columns[roles["weights"]].values if "weights" in roles else np.ones(len(rows))
+    clusters = _codes(columns[roles["cluster"]]) if "cluster" in roles else None
+    folds = _given_folds(columns[roles["folds"]], clusters) if "folds" in roles else None
+
+    order, assigned = lay_out(
+        [column.values for column in (*covariates, *treatments, *map(columns.__getitem__, others))],
+        [outcome.values, *(columns[name].values for name in roles.values())],
+        treatment.arms,
+        clusters,
+        int(sampling.folds) if folds is None else folds,
+        sampling.seed,
+    )
+    encoder = Encoder.fit(covariates)
+    weights = weights[order]
+    design = Design(
+        treatment=treatment.take(order),
+        outcome=outcome.values[order],
+        outcome_column=replace(outcome, values=np.empty(0)),
+        covariates=Covariates.of(
+            encoder.encode(covariates, order), encoder.labels, encoder.sources
+        ),
+        encoder=encoder,
+        weights=weights / weights.mean(),
+        clusters=None if clusters is None else clusters[order],
+        folds=assigned,
+        rows=rows[order],
+        seed=sampling.seed,
+        estimand=estimand,
+        roles={
+            r: tuple(columns[n].take(order) for n in some) for r, some in estimand.roles.items()
+        },
+    )
+    return design, notes
+
+
+def _usable_rows(
+    columns: dict[str, Column], estimand: Estimand, sampling: Sampling
+) -> tuple[np.ndarray, list[str]]:
+    notes, kept = [], np.ones(len(columns[estimand.outcome].values), bool)
+    if (name := sampling.columns.get("weights")) is not None:
+        weights = columns[name]
+        if weights.kind != "number" or (weights.values < 0).any():
+            raise DataError(f"The weights in {name!r} must be numbers, and none may be negative.")
+        kept = weights.values != 0
+        if not kept.all():
+            notes.append(f"{np.sum(~kept):,} rows have a weight of zero and do not count.")
+    gaps = {n: gap for n, column in columns.items() if (gap := column.missing & kept).any()}
+    counts = {name: f"{gap.sum():,} in {name}" for name, gap in gaps.items()}
+    if sampling.missing == "drop" and gaps:
+        dropped = np.any(list(gaps.values()), axis=0)
+        kept = kept & ~dropped
+        notes.append(
+            f"{dropped.sum():,} rows were dropped for missing values ({listing(counts.values())}). "
+            "The effect is for the rows that remain."
+        )
+    elif sampling.missing != "drop":
+        counts.pop(estimand.outcome, None)
+        fillable = [n for n in counts if n in estimand.adjustment]
+        fillable = [n for n in fillable if n not in sampling.columns.values()]
+        if counts and (sampling.missing is None or len(fillable) < len(counts)):
+            raise DataError(_missing_message(counts, fillable))
+        if counts:
+            notes.append(
+                f"Missing values ({listing(counts.values())}) are marked by an indicator. This "
+                "assumes that a value which was not recorded did not sway the treatment."
+            )
+    if not kept.any():
+        raise DataError(f"No rows are left to analyse. {' '.join(notes)}")
+    return kept, notes
+
+
+def _missing_message(counts: dict[str, str], fillable: list[str]) -> str:
+    message = (
+        f"Values are missing: {listing(counts.values(), most=30)}. Pass missing='drop' to use "
+        "complete rows only"
+    )
+    if others := [name for name in counts if name not in fillable]:
+        return (
+            f"{message}. missing='indicator' fills covariates, and cannot fill {listing(others)}."
+        )
+    return f"{message}, or missing='indicator' to keep the rows and mark each gap."
+
+
+def _as_treatment(column: Column, curved: bool, pair: Sequence[Any] | None) -> Column:
+    """Two values are levels. So are a few well-filled ones, unless a slope is what is asked for."""
+    if column.kind != "category" and len(np.unique(column.values[:1000])) <= _FEW_VALUES:
+        distinct, counts = np.unique(column.values, return_counts=True)
+        named = pair is not None and all(column.code(label) in distinct for label in pair)
+        few = len(distinct) <= _FEW_VALUES and counts.min() >= _ROWS_FOR_A_LEVEL
+        if len(distinct) <= 2 or (few and (named or (curved and pair is None))):
+            column = column.as_category()
+    if column.kind == "category" and len(column.levels) < 2:
+        raise DataError(
+            f"{column.name} is {column.levels[0]!r} in every row, so there is nothing to compare."
+        )
+    return column
+
+
+def _as_outcome(column: Column) -> Column:
+    if column.missing.all():
+        raise DataError(f"The outcome {column.name} is missing in every row.")
+    if column.kind == "category" and len(column.levels) > 2:
+        raise DataError(
+            f"The outcome {column.name} has the levels {quoted(column.levels)}, which have no "
+            "mean. Recode it as a number, or as yes and no for one level."
+        )
+    if np.fmin.reduce(column.values) == np.fmax.reduce(column.values):
+        raise DataError(
+            f"The outcome {column.name} is the same in every row: nothing affects it here."
+        )
+    return column
+
+
+def _codes(column: Column) -> np.ndarray:
+    return np.unique(column.values, return_inverse=True)[1]
+
+
+def _given_folds(column: Column, clusters: np.ndarray | None) -> np.ndarray:
+    folds = _codes(column)
+    if not 2 <= folds.max() + 1 <= MAX_FOLDS:
+        raise DataError(
+            f"The folds in {column.name!r} must take 2 to {MAX_FOLDS:,} values, not "
+            f"{folds.max() + 1:,}."
+        )
+    if clusters is not None and len(np.unique(clusters * MAX_FOLDS + folds)) > clusters.max() + 1:
+        raise DataError(
+            f"The folds in {column.name!r} split clusters, which would leak outcomes between "
+            "folds. Give each cluster one fold, or pass a count."
+        )
+    return folds

@@ -1,0 +1,116 @@
+"""The call that takes an estimand and a table to an estimate."""
+
+from typing import Any
+
+from whyfor.errors import OptionError, choose, quoted
+from whyfor.estimation.design import Design
+from whyfor.estimation.effect import Effect
+from whyfor.estimation.encoding import Sampling, encode
+from whyfor.estimation.protocol import Estimator
+from whyfor.estimation.registry import DEFAULTS, ESTIMATORS
+from whyfor.estimation.study import Study
+from whyfor.estimation.target import contrast_pairs, make_target
+from whyfor.identification import Estimand
+from whyfor.runtime import serial_blas
+from whyfor.table import as_table
+
+
+def estimate(
+    estimand: Estimand,
+    data: Any,
+    *,
+    method: str | Estimator | None = None,
+    among: str | None = None,
+    contrast: Any = None,
+    scale: str = "difference",
+    weights: str | None = None,
+    cluster: str | None = None,
+    missing: str | None = None,
+    extrapolate: bool = False,
+    folds: int | str = 5,
+    seed: int = 0,
+) -> Effect:
+    """Estimate an identified effect.
+
+    Args:
+        estimand: What `identify` returned.
+        data: A pandas, Polars or Arrow frame. It is never changed.
+        method: An estimator's name or settings object. The default is cross-fitted `aipw`.
+        among: "all" (the default), "treated", "untreated" or "overlap".
+        contrast: `(from, to)`. With several treatments, each side has a value for each.
+        scale: "difference", "ratio" or "odds_ratio".
+        weights: A column of sampling weights.
+        cluster: A column that groups rows which are not independent.
+        missing: "drop" keeps complete rows only; "indicator" marks gaps in covariates. By
+            default a missing outcome is modelled and any other gap is an error.
+        extrapolate: Go ahead on the outcome model where the data lack overlap.
+        folds: How many folds to cross-fit on, or a column that assigns them.
+        seed: Sets the folds and anything else that is random.
+    """
+    if not isinstance(estimand, Estimand):
+        raise OptionError(
+            "estimate takes an estimand first: estimate(identify(graph, t, y), data)."
+        )
+    estimator = _resolve(method, estimand)
+    supports, sampling = estimator.supports, Sampling(weights, cluster, missing, folds, seed)
+    among = supports.populations[0] if among is None else among
+    _refuse_unsupported(estimator, among, sampling, extrapolate)
+    table, curved = as_table(data), supports.dose != "line"
+    pairs = contrast_pairs(contrast, estimand.treatments)
+    with serial_blas():
+        design, notes = encode(table, estimand, sampling, curved, pairs)
+        _refuse_unsupported_data(estimator, design)
+        target = make_target(design.treatment, pairs, among, scale, curved, extrapolate)
+        return Effect.of(estimand, Study.run(design, target, estimator), table, notes)
+
+
+def _resolve(method: str | Estimator | None, estimand: Estimand) -> Estimator:
+    if method is None:
+        method = DEFAULTS[choose("strategy", estimand.strategy, DEFAULTS)]
+    if isinstance(method, str):
+        method = ESTIMATORS[choose("method", method, ESTIMATORS)]
+    if isinstance(method, type) or not isinstance(method, Estimator):
+        raise OptionError(
+            "method takes a name, or a settings object such as AIPW(outcome_model=learner), "
+            f"not {method!r}."
+        )
+    if estimand.strategy not in method.supports.strategies:
+        able = [n for n, one in ESTIMATORS.items() if estimand.strategy in one.supports.strategies]
+        raise OptionError(
+            f"{method.name} cannot estimate by the {estimand.strategy} strategy. Use "
+            f"{quoted(able, 'or')}."
+        )
+    return method
+
+
+def _refuse_unsupported(
+    estimator: Estimator, among: str, sampling: Sampling, extrapolate: bool
+) -> None:
+    supports = estimator.supports
+    choose("among", among, supports.populations)
+    if not isinstance(extrapolate, bool):
+        raise OptionError(f"extrapolate must be True or False, not {extrapolate!r}.")
+    refused = {
+        "weights=": sampling.weights is not None and not supports.weights,
+        "cluster=": sampling.cluster is not None and not supports.clusters,
+        "extrapolate=True, as it has no outcome model": extrapolate and not supports.extrapolation,
+        "folds=, as it does not cross-fit": sampling.folds != Sampling.folds and not supports.folds,
+    }
+    for option in (option for option, is_refused in refused.items() if is_refused):
+        raise OptionError(
+            f"{estimator.name} cannot honour {option}. Leave it out, or use the default method."
+        )
+
+
+def _refuse_unsupported_data(estimator: Estimator, design: Design) -> None:
+    supports, treatment = estimator.supports, design.treatment
+    if supports.dose is None and not treatment.is_discrete:
+        raise OptionError(
+            f"{estimator.name} needs a treatment with levels, but {treatment.name} is a dose. "
+            "Use the default method, or recode the dose as levels."
+        )
+    if not (supports.missing_outcomes or design.is_complete):
+        raise OptionError(
+            f"{estimator.name} cannot allow for the {(~design.observed).sum():,} rows that lack "
+            f"{design.outcome_column.name}. Use the default method, or missing='drop'."
+        )

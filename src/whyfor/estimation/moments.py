@@ -1,0 +1,129 @@
+"""Many replicates of a linear regression in one pass over the rows.
+
+Each entry of the normal equations is a sum over rows of two basis columns times two of
+(1, covariates, outcome). The second factor is the same in every replicate, so all the sums for
+a block of rows are one matrix product.
+"""
+
+from functools import partial
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from whyfor.estimation.design import Design
+from whyfor.estimation.replicates import Replicates
+from whyfor.estimation.target import Target
+from whyfor.runtime import parallel_map
+from whyfor.stats.blocks import row_slices, side_by_side
+from whyfor.stats.linear import nested_inverse
+
+# Past this many sums for each replicate, refitting costs no more.
+_MOST_SUMS = 20_000
+_TASKS = 16
+
+
+def replicate_least_squares(
+    design: Design, target: Target, modifiers: np.ndarray, replicates: Replicates
+) -> np.ndarray | None:
+    """The two compared means in each replicate, as `RegressionFit` would give them."""
+    count = len(design.treatment.points)
+    pairs = list(combinations_with_replacement(range(count), 2))
+    if design.treatment.is_discrete:
+        pairs = [(k, k) for k in range(count)]
+    products = (design.covariates.width + 2) * (design.covariates.width + 3) // 2
+    if len(pairs) * products > _MOST_SUMS:
+        return None
+    origin = np.nanmean(design.outcome)
+    basis = design.treatment.basis()
+    factors = np.array([basis[:, k] * basis[:, m] for k, m in pairs])
+    sums_of = partial(_block_sums, design, target, replicates, factors, origin)
+    slices = row_slices(len(design), max(products, len(replicates)))
+
+    def sum_blocks(task: int) -> list[np.ndarray]:
+        totals = list(sums_of(slices[task]))
+        for rows in slices[task + _TASKS :: _TASKS]:
+            totals = [total + more for total, more in zip(totals, sums_of(rows), strict=True)]
+        return totals
+
+    parts = parallel_map(sum_blocks, range(min(_TASKS, len(slices))))
+    shared, extra, population = (np.sum(sums, axis=0) for sums in zip(*parts, strict=True))
+    moments = _unpack(shared, extra, design.covariates.width + 2)
+    bases = design.treatment.basis_at(target.settings)
+    return origin + _solve(moments, pairs, population, bases, modifiers)
+
+
+def _block_sums(
+    design: Design,
+    target: Target,
+    replicates: Replicates,
+    factors: np.ndarray,
+    origin: float,
+    rows: slice,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sums of products, those with the extra covariate, and the population's sums."""
+    outcome, weights = np.nan_to_num(design.outcome[rows] - origin), design.weights[rows]
+    columns = side_by_side(np.ones(len(outcome)), design.covariates.standardised(rows), outcome)
+    weighted = columns * (weights * design.observed[rows])[:, None]
+    first, second = np.triu_indices(columns.shape[1])
+    products = (weighted.T[first] * columns.T[second]).T
+    draws, arms = replicates.at(rows), design.treatment.arms
+    everyone = columns[:, :-1] * weights[:, None]
+    members = target.population.members(arms[rows])
+    population = np.tile(members @ everyone, (len(replicates), 1))
+    extra = np.empty((len(factors), len(replicates), 0))
+    if replicates.change == "treatment":
+        shared = np.array([factor.take(draws) @ products for factor in factors])
+        if target.population.name != "all":
+            population = target.population.members(arms.take(draws)).astype(float) @ everyone
+    elif replicates.change == "weights":
+        # Rows of other arms add nothing, so each sum needs only its own.
+        own = [(np.flatnonzero(factor), factor) for factor in factors[:, rows]]
+        shared = np.array([draws[:, at] @ (products[at] * f[at, None]) for at, f in own])
+        population = draws @ (everyone * members[:, None])
+    else:
+        shared = np.repeat((factors[:, rows] @ products)[:, None], len(replicates), axis=1)
+        crossed = np.array([draws @ (weighted * factor[:, None]) for factor in factors[:, rows]])
+        squared = (factors[:, rows] * weighted[:, 0]) @ (draws * draws).T
+        extra = np.dstack([crossed, squared])
+        population = np.column_stack([population, draws @ (members * weights)])
+    return shared, extra, population
+
+
+def _unpack(shared: np.ndarray, extra: np.ndarray, width: int) -> np.ndarray:
+    """Full matrices over (1, covariates, any extra covariate, outcome)."""
+    size = width + bool(extra.size)
+    moments = np.empty((*shared.shape[:2], size, size))
+    place = np.r_[np.arange(width - 1), size - 1]
+    first, second = (place[index] for index in np.triu_indices(width))
+    moments[:, :, first, second] = moments[:, :, second, first] = shared
+    if extra.size:
+        place = np.r_[place, size - 2]
+        moments[:, :, size - 2, place] = moments[:, :, place, size - 2] = extra
+    return moments
+
+
+def _solve(
+    moments: np.ndarray,
+    pairs: list[tuple[int, int]],
+    population: np.ndarray,
+    bases: np.ndarray,
+    modifiers: np.ndarray,
+) -> np.ndarray:
+    count, lines = bases.shape[1], moments.shape[2] - 2
+    # Each feature, and last the outcome, is some sum of basis columns times one column.
+    uses = np.vstack(
+        [np.eye(count), np.ones((lines, count)), np.repeat(np.eye(count)[1:], len(modifiers), 0)]
+    )
+    uses = np.vstack([uses, np.ones(count)])
+    column = np.r_[[0] * count, 1 : lines + 1, np.tile(modifiers + 1, count - 1), lines + 1]
+    column = column.astype(np.intp)
+    grams = np.zeros((moments.shape[1], len(column), len(column)))
+    for (k, m), moment in zip(pairs, moments, strict=True):
+        both = np.outer(uses[:, k], uses[:, m])
+        grams += (both if k == m else both + both.T) * moment[:, column[:, None], column]
+    means = np.full((len(grams), 2), np.nan)
+    for s in np.flatnonzero(grams[:, range(count), range(count)].min(axis=1) > 0):
+        coefficients = nested_inverse(grams[s, :-1, :-1], count + lines) @ grams[s, :-1, -1]
+        typical = population[s, column[:-1]] / population[s, 0]
+        means[s] = (bases @ uses[:-1].T * typical) @ coefficients
+    return means

@@ -1,0 +1,68 @@
+"""The chance of each arm and of an observed outcome, and the weights that follow from them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyfor.errors import DataError
+from whyfor.estimation.design import Design
+from whyfor.estimation.target import Population
+from whyfor.learners import Model, cross_fit
+from whyfor.stats.blocks import Blocks
+from whyfor.stats.logistic import LogisticFit, fit_logistic
+
+
+@dataclass(frozen=True, eq=False)
+class Chances:
+    arms: np.ndarray
+    """One column an arm."""
+    observed: np.ndarray | None
+    """The chance that the row's outcome is recorded. None if every outcome is."""
+
+    @classmethod
+    def cross_fitted(cls, design: Design, model: Model) -> "Chances":
+        treatment = design.treatment
+        task = design.task(treatment.name, treatment.arms * 1.0, classes=len(treatment.points))
+        arms = cross_fit(model, task).held_out
+        if design.is_complete:
+            return cls(arms, None)
+        name = f"whether {design.outcome_column.name} is missing"
+        task = design.task(name, design.observed * 1.0, treatment=treatment)
+        recorded = task.as_treated(cross_fit(model, task).held_out, slice(None))
+        return cls(arms, recorded)
+
+    def take(self, kept: np.ndarray) -> "Chances":
+        return Chances(self.arms[kept], None if self.observed is None else self.observed[kept])
+
+    def balancing(self, design: Design, population: Population) -> np.ndarray:
+        """The factor that makes each row's arm stand for the population. Zero with no outcome."""
+        own = self.arms[np.arange(len(design)), design.treatment.arms]
+        if self.observed is not None:
+            own = np.where(design.observed, own * self.observed, np.inf)
+        if own.min() <= 0:
+            raise DataError(
+                f"The treatment model gives {np.sum(own <= 0):,} rows no chance of what happened "
+                "to them, so their weights would be infinite. Use a smoother learner, or 'auto'."
+            )
+        return population.tilt(self.arms) / own
+
+
+def logistic_propensity(design: Design) -> tuple[Blocks, LogisticFit]:
+    features, treatment = design.covariates.with_intercept(), design.treatment
+    return features, fit_logistic(features, treatment.arms, design.weights, len(treatment.points))
+
+
+def population_shares(
+    design: Design, population: Population, probabilities: np.ndarray | None = None
+) -> np.ndarray:
+    """Each row's share of the population. The overlap population defaults to a logistic model."""
+    if population.name == "overlap" and probabilities is None:
+        probabilities = logistic_propensity(design)[1].probabilities
+    shares = design.weights * population.membership(design.treatment.arms, probabilities)
+    return shares / shares.sum()
+
+
+def arm_weights(design: Design, settings: np.ndarray, balancing: np.ndarray) -> np.ndarray:
+    """Sampling times balancing weights, in one column for each setting's arm."""
+    arms = np.array([design.treatment.arm_of(setting) for setting in settings])
+    return ((design.treatment.arms == arms[:, None]) * (design.weights * balancing)).T

@@ -1,0 +1,77 @@
+"""What an estimator is. Any object that follows `Estimator` can be passed as `method=`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from whyfor.estimation.design import Design
+from whyfor.estimation.replicates import Replicates
+from whyfor.estimation.target import POPULATIONS, Target
+from whyfor.stats.inference import Scores, Uncertainty
+
+
+@dataclass(frozen=True)
+class Supports:
+    """What an estimator can honour. `estimate` refuses anything else by name."""
+
+    strategies: tuple[str, ...] = ("adjustment",)
+    populations: tuple[str, ...] = POPULATIONS
+    """The first is the default."""
+    dose: str | None = None
+    """"line" or "curve", or None if the treatment must have levels."""
+    weights: bool = True
+    clusters: bool = True
+    missing_outcomes: bool = True
+    extrapolation: bool = True
+    """Whether it has an outcome model, which can go where one arm has no rows."""
+    folds: bool = False
+    refits: int = 10
+    """How many refits a check may ask for by default."""
+
+
+class Fit(ABC):
+    """A fitted estimator. Contrasts, ratios, clusters and intervals all follow from `means`."""
+
+    description: str
+    assumptions: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    probabilities: np.ndarray | None = None
+    """Each row's probability of each arm, if the estimator models them."""
+    balancing: np.ndarray | None = None
+    """The weight that makes each row's arm resemble the population, if it weights rows."""
+    diagnostics: Mapping[str, Any] = MappingProxyType({})
+    """Figures of the method's own, such as the strength of an instrument."""
+    has_outcome_model: bool = True
+    has_means: bool = True
+    """False if only differences between `means` are estimated, and not their level."""
+
+    @abstractmethod
+    def means(self, settings: np.ndarray) -> Scores:
+        """The population's mean outcome under each setting of the treatments."""
+
+    def uncertainty(self, usual: Uncertainty) -> Uncertainty:
+        """Override where the t interval from the influence values is not the one to trust."""
+        return usual
+
+    def within(self, kept: np.ndarray) -> "Fit | None":
+        """The fit for a group defined by the covariates, if that needs no refit."""
+        return None
+
+    def replicate(self, replicates: Replicates) -> np.ndarray | None:
+        """The two compared means for every replicate, if there is a way faster than refitting."""
+        return None
+
+
+@runtime_checkable
+class Estimator(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def supports(self) -> Supports: ...
+
+    def fit(self, design: Design, target: Target) -> Fit: ...

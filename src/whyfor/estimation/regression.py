@@ -1,0 +1,156 @@
+"""Standardisation: fit the outcome, then average its predictions under each treatment."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from whyfor.errors import DataError, OptionError, choose
+from whyfor.estimation.design import Design
+from whyfor.estimation.modifiers import Interactions, choose_modifiers, effect_assumption
+from whyfor.estimation.moments import replicate_least_squares
+from whyfor.estimation.propensity import population_shares
+from whyfor.estimation.protocol import Fit, Supports
+from whyfor.estimation.replicates import Replicates
+from whyfor.estimation.sandwich import Sandwich
+from whyfor.estimation.target import Target
+from whyfor.stats.blocks import Blocks, row_products, side_by_side
+from whyfor.stats.inference import Scores
+from whyfor.stats.linear import nested_inverse
+from whyfor.stats.logistic import expit, fit_logistic
+
+
+@dataclass(frozen=True)
+class Regression:
+    """`interactions` is True, False, or the covariates that the effect may vary with.
+
+    By default it varies with all of them, if each arm has four rows for each coefficient.
+    `form` is "linear" or "logistic"; by default logistic for a two-valued outcome.
+    """
+
+    interactions: Interactions = None
+    form: str | None = None
+
+    name = "regression"
+    supports = Supports(dose="line")
+
+    def __post_init__(self) -> None:
+        if self.form is not None:
+            choose("form", self.form, ("linear", "logistic"))
+
+    def fit(self, design: Design, target: Target) -> "RegressionFit":
+        if self.form == "logistic" and not design.has_binary_outcome:
+            raise OptionError("form='logistic' needs an outcome that is 0 or 1, or has two levels.")
+        # With nothing but arms in the model, both forms give each arm's mean.
+        saturated = design.treatment.is_discrete and not design.covariates.width
+        logistic = design.has_binary_outcome and self.form != "linear" and not saturated
+        modifiers = choose_modifiers(design, self.interactions)
+        return RegressionFit(design, target, modifiers, logistic, self.interactions)
+
+
+class RegressionFit(Fit):
+    """The columns are the treatment's basis, the covariates, and their products."""
+
+    def __init__(
+        self,
+        design: Design,
+        target: Target,
+        modifiers: np.ndarray,
+        logistic: bool = False,
+        interactions: Interactions = False,
+    ) -> None:
+        self._design, self._target, self._logistic = design, target, logistic
+        self._modifiers, self._interactions = modifiers, interactions
+        self._shares = population_shares(design, target.population)
+        self._lines = Blocks(len(design), design.covariates.standardised)
+        self._fit()
+        form = "logistic regression" if logistic else "linear regression"
+        simple = design.treatment.is_discrete and not design.covariates.width
+        self.description = "comparing the arms' means" if simple else form
+        if not simple:
+            outcome = design.outcome_column.name
+            scale = f"the log odds of {outcome} are" if logistic else f"{outcome} is"
+            terms = "covariates" if design.treatment.is_discrete else "dose and the covariates"
+            straight = f"Straight lines: {scale} linear in the {terms}."
+            self.assumptions = (straight, *effect_assumption(design, modifiers))
+
+    def _features(self, basis: np.ndarray, lines: np.ndarray) -> np.ndarray:
+        return side_by_side(basis, lines, row_products(basis[:, 1:], lines[:, self._modifiers]))
+
+    def _fit(self) -> None:
+        design, treatment = self._design, self._design.treatment
+        features = Blocks(
+            len(design),
+            lambda rows: self._features(
+                treatment.basis(rows), design.covariates.standardised(rows)
+            ),
+        )
+        leading = len(treatment.points) + design.covariates.width
+        weights, outcome = design.weights * design.observed, np.nan_to_num(design.outcome)
+        gram = features.gram(weights)
+        self._refuse_aliased(gram[:leading, :leading])
+        if self._logistic:
+            invert = partial(nested_inverse, leading=leading)
+            fit = fit_logistic(features, outcome, weights, invert=invert)
+            self._origin, self._coefficients = 0.0, fit.coefficients[:, 0]
+            inverse, fitted = fit.inverse_information, fit.probabilities[:, 1]
+            curvature = weights * fitted * (1 - fitted)
+            self._refuse_separated(weights @ np.abs(outcome - fitted) / weights.sum())
+        else:
+            # Centred, so that a large mean costs no precision.
+            self._origin = weights @ outcome / weights.sum()
+            outcome, inverse = outcome - self._origin, nested_inverse(gram, leading)
+            self._coefficients = inverse @ features.cross(weights * outcome)
+            fitted, curvature = features.times(self._coefficients), weights
+        scores = weights * (outcome - fitted)
+        self._sandwich = Sandwich.of(
+            features, inverse, scores, curvature, design.clusters is not None
+        )
+
+    def _refuse_aliased(self, gram: np.ndarray) -> None:
+        treatment = self._design.treatment
+        contrast = np.zeros(len(gram))
+        contrast[: len(treatment.points)] = np.diff(
+            treatment.basis_at(self._target.settings), axis=0
+        )
+        recovered = gram @ nested_inverse(gram, len(gram)) @ contrast
+        if np.abs(recovered - contrast).max() > 1e-4 * np.abs(contrast).max():
+            raise DataError(
+                f"The covariates determine {treatment.name} exactly, so no model can tell its "
+                "effect from theirs. Take the column that restates the treatment out of the graph."
+            )
+
+    def _refuse_separated(self, mean_error: float) -> None:
+        if mean_error < 1e-7:
+            raise DataError(
+                f"The covariates and the treatment predict {self._design.outcome_column.name} "
+                "without error, so a logistic model has no finite fit. Check that no covariate "
+                "restates the outcome, or use Regression(form='linear')."
+            )
+
+    def means(self, settings: np.ndarray) -> Scores:
+        bases, shares = self._design.treatment.basis_at(settings), self._shares
+        # The features under a setting are a linear map of a row's intercept and covariates.
+        width = self._lines.width
+        corners = np.vstack([np.zeros(width), np.eye(width)])
+        maps = np.array([self._features(np.tile(b, (width + 1, 1)), corners) for b in bases])
+        maps[:, 1:] -= maps[:, :1]
+        slopes = (maps @ self._coefficients).T
+        predictions = self._lines.times(slopes[1:]) + slopes[0]
+        weighted = np.broadcast_to(shares[:, None], predictions.shape)
+        if self._logistic:
+            predictions = expit(predictions)
+            weighted = weighted * predictions * (1 - predictions)
+        totals = np.vstack([weighted.sum(axis=0), self._lines.cross(weighted)])
+        averaged = Scores.of_means(predictions, shares)
+        influence = self._sandwich.influence(np.einsum("sjf,js->fs", maps, totals))
+        return Scores(averaged.values + self._origin, averaged.influence + influence)
+
+    def replicate(self, replicates: Replicates) -> np.ndarray | None:
+        design, target = self._design, self._target
+        if self._logistic or target.population.name == "overlap":
+            return None
+        modifiers = self._modifiers
+        if replicates.change == "covariate":
+            modifiers = choose_modifiers(replicates.design(design, 0), self._interactions)
+        return replicate_least_squares(design, target, modifiers, replicates)

@@ -1,0 +1,43 @@
+"""Each row's influence on the coefficients of a linear or logistic model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyfor.errors import DataError
+from whyfor.stats.blocks import Blocks
+
+
+@dataclass(frozen=True, eq=False)
+class Sandwich:
+    features: Blocks
+    inverse: np.ndarray
+    scores: np.ndarray
+    """Weighted residuals, corrected for the share of each that the fit absorbed."""
+
+    @classmethod
+    def of(
+        cls,
+        features: Blocks,
+        inverse: np.ndarray,
+        scores: np.ndarray,
+        curvature: np.ndarray,
+        clustered: bool,
+    ) -> "Sandwich":
+        """HC2 for independent rows. For clusters, the (n-1)/(n-k) of CR1."""
+        leverage = curvature * features.quadratic(inverse)
+        rows, used = np.count_nonzero(curvature), round(leverage.sum())
+        if rows <= used:
+            raise DataError(
+                f"{rows:,} rows with an outcome cannot fit {features.width:,} coefficients and "
+                "still show their error. Use fewer covariates, or method='aipw'."
+            )
+        if clustered:
+            return cls(features, inverse, scores * np.sqrt((rows - 1) / (rows - used)))
+        return cls(features, inverse, scores / np.sqrt(np.maximum(1 - leverage, 1e-8)))
+
+    def influence(self, gradients: np.ndarray) -> np.ndarray:
+        """On the functions of the coefficients that have these gradients, one a column."""
+        influence = self.features.times(self.inverse @ gradients)
+        influence *= self.scores[:, None]
+        return influence

@@ -1,0 +1,159 @@
+"""A design, a target and the estimator fitted to them: all that a check needs to start from."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from whyfor.errors import DataError, Error, OptionError
+from whyfor.estimation.design import Design
+from whyfor.estimation.overlap import Overlap, Support
+from whyfor.estimation.protocol import Estimator, Fit
+from whyfor.estimation.replicates import Replicates
+from whyfor.estimation.target import Target
+from whyfor.runtime import parallel_map, serial_blas
+from whyfor.stats.inference import Exponentiated, Scores, Uncertainty, Wald
+
+_FEWEST_ROWS = 2
+_FEWEST_CROSS_FITTED_ROWS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    design: Design
+    target: Target
+    estimator: Estimator
+    fit: Fit
+    support: Support
+
+    @classmethod
+    def run(
+        cls, design: Design, target: Target, estimator: Estimator, fit: Fit | None = None
+    ) -> "Study":
+        """Fit the estimator, unless the data lack the rows or the overlap for the target."""
+        _require_rows(design, target, estimator)
+        with serial_blas():
+            support = _require_overlap(Overlap(design), target, estimator)
+            fit = fit or estimator.fit(design, target)
+            if fit.probabilities is not None and estimator.supports.folds:
+                # A flexible model can find a gap that only a combination of columns opens.
+                own = Overlap(design, fit.probabilities)
+                support = support.worse(_require_overlap(own, target, estimator))
+        return cls(design, target, estimator, fit, support)
+
+    def support_for(self, overlap: Overlap, setting: np.ndarray) -> Support:
+        """The support for one setting, measured afresh only where it is not already known."""
+        compared = self.target.per is None and (setting == self.target.settings).all(axis=1).any()
+        if not _needs_overlap(self.estimator) or (compared and not self.support.is_lacking):
+            return Support()
+        return overlap.of(self.target.population, setting[None])
+
+    def means(self, settings: np.ndarray) -> Scores:
+        with serial_blas():
+            return self.fit.means(settings)
+
+    def wald(self, value: float, influence: np.ndarray) -> Wald:
+        with serial_blas():
+            return Wald.of(value, influence, self.design.clusters, self.design.cluster_leverage)
+
+    def contrast(self) -> Wald:
+        """The effect. A ratio is on the log scale."""
+        scores = self.means(self.target.settings)
+        if self.target.scale != "difference" and not self.fit.has_means:
+            raise OptionError(
+                f"{self.estimator.name} gives differences only, not a {self.target.scale}."
+            )
+        if not _in_domain(scores.values, self.target).all():
+            kind = "positive" if self.target.scale == "ratio" else "between 0 and 1"
+            raise DataError(
+                f"scale={self.target.scale!r} needs mean outcomes that are {kind}, but they are "
+                f"{scores.values[0]:.4g} and {scores.values[1]:.4g}. Use the difference."
+            )
+        values, slopes = _link(scores.values, self.target)
+        return self.wald(values[1] - values[0], scores.influence @ (slopes * [-1, 1]))
+
+    def uncertainty(self) -> Uncertainty:
+        contrast = self.contrast()
+        is_difference = self.target.scale == "difference"
+        return self.fit.uncertainty(contrast if is_difference else Exponentiated(contrast))
+
+    def within(self, kept: np.ndarray, by_covariate: bool) -> "Study":
+        """The same question in a group of the rows."""
+        fit = self.fit.within(kept) if by_covariate else None
+        return Study.run(self.design.take(kept), self.target, self.estimator, fit)
+
+    def shortcut(self, replicates: Replicates) -> np.ndarray | None:
+        """`contrast` in each replicate, if the estimator has a way faster than refitting."""
+        with serial_blas():
+            means = self.fit.replicate(replicates)
+        if means is None:
+            return None
+        values = _link(np.where(_in_domain(means, self.target), means, np.nan), self.target)[0]
+        return values[:, 1] - values[:, 0]
+
+    def refit(self, replicates: Replicates, label: str | None = None) -> np.ndarray:
+        """`contrast` and its standard error in each replicate. NaN where one cannot be fitted."""
+
+        def one(index: int) -> tuple[float, float]:
+            design = replicates.design(self.design, index)
+            try:
+                _require_rows(design, self.target, self.estimator)
+                fit = self.estimator.fit(design, self.target)
+                contrast = replace(self, design=design, fit=fit).contrast()
+            except Error:
+                return np.nan, np.nan
+            return contrast.value, contrast.std_error
+
+        return np.array(parallel_map(one, range(len(replicates)), label))
+
+
+def _in_domain(means: np.ndarray, target: Target) -> np.ndarray:
+    if target.scale == "difference":
+        return np.ones(means.shape, bool)
+    # The tolerance keeps rounding from passing off a mean of zero as a tiny positive one.
+    positive = means > 1e-9 * np.abs(means).max(axis=-1, keepdims=True)
+    return positive if target.scale == "ratio" else positive & (means < 1 - 1e-9)
+
+
+def _link(means: np.ndarray, target: Target) -> tuple[np.ndarray, np.ndarray]:
+    """The means on the scale where the effect is their difference, and that map's slope."""
+    if target.scale == "ratio":
+        return np.log(means), 1 / means
+    if target.scale == "odds_ratio":
+        return np.log(means / (1 - means)), 1 / (means * (1 - means))
+    return means / (target.per or 1), np.full(means.shape, 1 / (target.per or 1))
+
+
+def _require_rows(design: Design, target: Target, estimator: Estimator) -> None:
+    treatment = design.treatment
+    cross_fitted = estimator.supports.folds and design.covariates.width
+    fewest = _FEWEST_CROSS_FITTED_ROWS if cross_fitted else _FEWEST_ROWS
+    for setting in target.settings:
+        arm = treatment.arm_of(setting)
+        having = "an outcome"
+        if len(treatment.arm_values) > 1:
+            having = f"{treatment.describe(setting)} and {having}"
+        if design.arm_counts[arm] < fewest:
+            raise DataError(
+                f"Too few rows have {having}: {design.arm_counts[arm]}, where {estimator.name} "
+                f"needs at least {fewest} to show its error."
+            )
+        if design.clusters is not None and not np.ptp(
+            design.clusters[(treatment.arms == arm) & design.observed]
+        ):
+            raise DataError(
+                f"All rows with {having} lie in one cluster, so the data cannot show how much "
+                "clusters vary. At least two are needed."
+            )
+
+
+def _needs_overlap(estimator: Estimator) -> bool:
+    return "adjustment" in estimator.supports.strategies
+
+
+def _require_overlap(overlap: Overlap, target: Target, estimator: Estimator) -> Support:
+    if not _needs_overlap(estimator):
+        return Support()
+    support = overlap.of(target.population, target.settings, local=target.per is not None)
+    if support.is_lacking and not target.extrapolate:
+        raise overlap.refusal(support, target, estimator.supports.extrapolation)
+    return support

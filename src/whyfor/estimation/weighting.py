@@ -1,0 +1,108 @@
+"""Inverse probability weighting, with weights normalised in each arm and never clipped."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyfor.estimation.design import Design
+from whyfor.estimation.propensity import Chances, arm_weights, logistic_propensity
+from whyfor.estimation.protocol import Fit, Supports
+from whyfor.estimation.target import Target
+from whyfor.learners import Model, check_model, describe_model
+from whyfor.stats.blocks import Blocks, row_products, side_by_side
+from whyfor.stats.inference import Scores
+from whyfor.stats.logistic import LogisticFit, fit_logistic
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """With the "linear" (logistic) model, the interval allows for fitting it.
+
+    Any other model is cross-fitted, and its weights are taken as given.
+    """
+
+    treatment_model: Model = "linear"
+
+    name = "weighting"
+
+    def __post_init__(self) -> None:
+        check_model("treatment_model", self.treatment_model)
+
+    @property
+    def supports(self) -> Supports:
+        learnt = self.treatment_model != "linear"
+        return Supports(extrapolation=False, folds=learnt, refits=1 if learnt else 10)
+
+    def fit(self, design: Design, target: Target) -> Fit:
+        return _WeightingFit(design, target, self.treatment_model)
+
+
+class _WeightingFit(Fit):
+    has_outcome_model = False
+    probabilities: np.ndarray
+    balancing: np.ndarray
+
+    def __init__(self, design: Design, target: Target, model: Model) -> None:
+        self._design, self._population = design, target.population
+        self._treatment_fit = self._observed_fit = None
+        self.description = f"weighting ({describe_model(model)} treatment model)"
+        if model == "linear":
+            self._treatment_fit, recorded = logistic_propensity(design), None
+            if not design.is_complete:
+                self._observed_fit = _model_observed(design)
+                recorded = self._observed_fit[1].probabilities[:, 1]
+            chances = Chances(self._treatment_fit[1].probabilities, recorded)
+            if design.covariates.width:
+                self.assumptions = (
+                    f"Straight lines: the log odds of {design.treatment.name} are linear in the "
+                    "covariates.",
+                )
+        else:
+            chances = Chances.cross_fitted(design, model)
+        self.probabilities = chances.arms
+        self.balancing = chances.balancing(design, target.population)
+
+    def means(self, settings: np.ndarray) -> Scores:
+        design = self._design
+        weights = arm_weights(design, settings, self.balancing)
+        scores = Scores.of_means(np.nan_to_num(design.outcome)[:, None], weights)
+        influence = scores.influence
+        if self._treatment_fit is not None:
+            chance = self.probabilities
+            tilt = np.maximum(self._population.tilt(chance), 1e-300)[:, None]
+            tilt_slopes = (chance * (self._population.gradient(chance) / tilt - 1))[:, 1:]
+            influence = influence + self._fitting(
+                *self._treatment_fit, design.treatment.arms, tilt_slopes, scores
+            )
+        if self._observed_fit is not None:
+            influence = influence + self._fitting(*self._observed_fit, design.observed, 0, scores)
+        return Scores(scores.values, influence)
+
+    def _fitting(
+        self,
+        features: Blocks,
+        fit: LogisticFit,
+        classes: np.ndarray,
+        tilt_slopes: np.ndarray | float,
+        scores: Scores,
+    ) -> np.ndarray:
+        """The influence that rows have through a logistic model of the weights' denominator."""
+        later = np.arange(1, fit.probabilities.shape[1])
+        residuals = (classes == later[:, None]).T - fit.probabilities[:, 1:]
+        log_weight_slopes = tilt_slopes - residuals
+        gradient = [features.cross(scores.influence * one[:, None]) for one in log_weight_slopes.T]
+        steps = np.split(fit.inverse_information @ np.vstack(gradient), len(later))
+        weighted = residuals * self._design.weights[:, None]
+        return np.sum([features.times(s) * weighted[:, [k]] for k, s in enumerate(steps)], axis=0)
+
+
+def _model_observed(design: Design) -> tuple[Blocks, LogisticFit]:
+    def build(rows: slice) -> np.ndarray:
+        basis, lines = design.treatment.basis(rows), design.covariates.standardised(rows)
+        # Each arm gets its own slopes where enough outcomes are missing to fit them.
+        return side_by_side(basis, row_products(basis, lines) if by_arm else lines)
+
+    gaps = np.bincount(design.treatment.arms, ~design.observed)
+    by_arm = gaps.sum() >= 10 * len(gaps) * (design.covariates.width + 1)
+    features = Blocks(len(design), build)
+    return features, fit_logistic(features, design.observed, design.weights)

@@ -1,0 +1,113 @@
+"""Gradient boosting with LightGBM, stopped early on rows set aside from the training folds."""
+
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from whyfor.learners.covariates import Covariates, Rows
+from whyfor.learners.treatment import Treatment
+from whyfor.stats.blocks import row_slices, side_by_side
+
+_BINNING = {
+    "max_bin": 255,
+    "min_data_in_bin": 1,
+    "bin_construct_sample_cnt": 20_000,
+    "feature_pre_filter": False,
+    "enable_bundle": False,
+    # One thread for each model keeps results the same on every machine; folds run in parallel.
+    "num_threads": 1,
+    "deterministic": True,
+    "force_col_wise": True,
+    "verbosity": -1,
+}
+_MOST_ROUNDS = 1_000
+_CHECK_EVERY = 5
+_PATIENCE = 3
+# Trees go on only while they gain this share of the loss at a check.
+_WORTHWHILE = 5e-4
+
+
+@dataclass(frozen=True)
+class Trees:
+    """A fitted correction to a starting prediction. With no rounds it is zero."""
+
+    booster: Any = None
+    rounds: int = 0
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        if not self.rounds:
+            return np.zeros(len(inputs))
+        return self.booster.predict(
+            inputs, raw_score=True, num_iteration=self.rounds, num_threads=1
+        )
+
+
+def tree_inputs(
+    covariates: Covariates, treatment: Treatment | None, rows: Rows, point: int | None = None
+) -> np.ndarray:
+    """The covariates, then the treatment that the rows had, or one of its points."""
+    block = covariates.standardised(rows)
+    if treatment is not None:
+        values = treatment.values[rows] if point is None else treatment.points[[point]]
+        features = treatment.features(values)
+        block = side_by_side(block, np.broadcast_to(features, (len(block), features.shape[1])))
+    return np.ascontiguousarray(block, dtype=np.float32)
+
+
+class Booster:
+    """Bins the inputs once, and fits trees to any subset of the rows."""
+
+    def __init__(self, covariates: Covariates, treatment: Treatment | None) -> None:
+        import lightgbm
+
+        inputs = np.concatenate(
+            [
+                tree_inputs(covariates, treatment, rows)
+                for rows in row_slices(len(covariates), covariates.width)
+            ]
+        )
+        self._binned = lightgbm.Dataset(inputs, np.zeros(len(inputs)), params=_BINNING).construct()
+        self._lock = threading.Lock()
+
+    def fit(
+        self,
+        target: np.ndarray,
+        start: np.ndarray,
+        weights: np.ndarray,
+        training: np.ndarray,
+        stopping: np.ndarray,
+        logistic: bool,
+        settings: dict[str, Any],
+        refit: bool,
+    ) -> Trees:
+        """Boost from `start`. With `refit`, the stopping rows are learnt from afterwards."""
+        import lightgbm
+
+        if len(training) < 4 * settings["min_data_in_leaf"] or len(stopping) < 5:
+            return Trees()
+        settings = _BINNING | settings | {"objective": "binary" if logistic else "l2"}
+
+        def subset(rows: np.ndarray) -> Any:
+            with self._lock:
+                data = self._binned.subset(rows.tolist()).construct()
+            data.set_label(target[rows]).set_init_score(start[rows])
+            return data.set_weight(weights[rows] / weights[rows].mean())
+
+        model = lightgbm.Booster(settings, subset(training))
+        model.add_valid(subset(stopping), "stopping")
+        best, best_loss = 0, model.eval_valid()[0][2]
+        for rounds in range(_CHECK_EVERY, _MOST_ROUNDS + 1, _CHECK_EVERY):
+            if any(model.update() for _ in range(_CHECK_EVERY)):
+                break
+            loss = model.eval_valid()[0][2]
+            if loss < best_loss * (1 - _WORTHWHILE):
+                best, best_loss = rounds, loss
+            elif rounds - best >= _PATIENCE * _CHECK_EVERY:
+                break
+        if refit and best:
+            model = lightgbm.Booster(settings, subset(np.union1d(training, stopping)))
+            for _ in range(best):
+                model.update()
+        return Trees(model.free_dataset(), best)

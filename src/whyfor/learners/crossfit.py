@@ -1,0 +1,85 @@
+"""Cross-fitting: each row is predicted by a model that never saw its fold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from whyfor.errors import DataError, OptionError, choose
+from whyfor.learners.automatic import fit_automatic
+from whyfor.learners.covariates import Covariates
+from whyfor.learners.external import fit_external
+from whyfor.learners.parametric import fit_parametric
+from whyfor.learners.task import Predictor, Task
+from whyfor.runtime import parallel_map
+from whyfor.stats.blocks import side_by_side
+
+Model: TypeAlias = Any
+""""auto", "linear", or an unfitted scikit-learn learner."""
+
+_NAMED = {"auto": "automatic", "linear": "linear"}
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFit:
+    held_out: np.ndarray
+    predictors: Sequence[Predictor]
+
+    def predict(self, new: Covariates) -> np.ndarray:
+        """For rows outside the data: the mean over the folds' models."""
+        return np.mean([predict(new) for predict in self.predictors], axis=0)
+
+
+def cross_fit(model: Model, task: Task) -> CrossFit:
+    folds = range(len(task.fold_rows))
+    if len(folds) < 2 or np.count_nonzero([task.known[rows].any() for rows in task.fold_rows]) < 2:
+        raise DataError(
+            f"The rows that have {task.name} all lie in one fold. Cross-fitting needs two."
+        )
+    if model == "auto":
+        return _classes_automatically(task) if task.classes else CrossFit(*fit_automatic(task))
+    fit = fit_parametric if model == "linear" else partial(fit_external, model)
+
+    def fit_fold(fold: int) -> tuple[np.ndarray, Predictor]:
+        predict = fit(task, task.training_rows(fold))
+        return predict(task.covariates.like(task.covariates.matrix[task.fold_rows[fold]])), predict
+
+    held_out, predictors = zip(
+        *parallel_map(fit_fold, folds, f"Modelling {task.name}"), strict=True
+    )
+    return CrossFit(np.concatenate(held_out), predictors)
+
+
+def _classes_automatically(task: Task) -> CrossFit:
+    """One model for two classes. For more, one for each against the rest."""
+
+    def against_rest(label: int) -> CrossFit:
+        target = np.where(task.known, task.target == label, np.nan)
+        return CrossFit(*fit_automatic(replace(task, target=target, classes=0)))
+
+    def combine(parts: list[np.ndarray]) -> np.ndarray:
+        if len(parts) == 1:
+            return side_by_side(1 - parts[0], parts[0])
+        return side_by_side(*parts) / sum(parts)
+
+    fits = [against_rest(label) for label in range(task.classes == 2, task.classes)]
+    return CrossFit(
+        combine([fit.held_out for fit in fits]),
+        [lambda new: combine([fit.predict(new) for fit in fits])],
+    )
+
+
+def check_model(option: str, model: Model) -> None:
+    if isinstance(model, str):
+        choose(option, model, _NAMED)
+    elif isinstance(model, type) or not hasattr(model, "fit"):
+        raise OptionError(
+            f"{option} must be 'auto', 'linear' or a scikit-learn learner such as "
+            f"RandomForestRegressor(), not {model!r}."
+        )
+
+
+def describe_model(model: Model) -> str:
+    return _NAMED[model] if isinstance(model, str) else type(model).__name__

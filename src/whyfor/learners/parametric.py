@@ -1,0 +1,42 @@
+"""Least squares and logistic regression on the covariates as they are, with no penalty."""
+
+from functools import partial
+
+import numpy as np
+
+from whyfor.learners.covariates import Covariates
+from whyfor.learners.task import Predictor, Task
+from whyfor.stats.blocks import Blocks, row_products, side_by_side
+from whyfor.stats.linear import nested_inverse
+from whyfor.stats.logistic import class_probabilities, expit, fit_logistic
+
+
+def fit_parametric(task: Task, rows: np.ndarray) -> Predictor:
+    """With a treatment, each arm has its own slopes."""
+    treatment, covariates = task.treatment, task.covariates
+    count = 1 if treatment is None else len(treatment.points)
+
+    def build(part: slice) -> np.ndarray:
+        chosen = rows[part]
+        lines = side_by_side(np.ones(len(chosen)), covariates.standardised(chosen))
+        if treatment is None:
+            return lines
+        return side_by_side(lines, row_products(treatment.basis(chosen)[:, 1:], lines))
+
+    features, target, weights = Blocks(len(rows), build), task.target[rows], task.weights[rows]
+    if task.classes:
+        fit = fit_logistic(features, target, weights, task.classes)
+        return lambda new: class_probabilities(new.with_intercept().times(fit.coefficients))
+    invert = partial(nested_inverse, leading=covariates.width + 1)
+    if task.is_binary:
+        coefficients = fit_logistic(features, target, weights, invert=invert).coefficients
+    else:
+        coefficients = invert(features.gram(weights)) @ features.cross(weights * target)
+    slopes = coefficients.reshape(count, -1).T.copy()
+    slopes[:, 1:] += slopes[:, :1]
+
+    def predict(new: Covariates) -> np.ndarray:
+        linear = new.with_intercept().times(slopes)
+        return expit(linear) if task.is_binary else linear
+
+    return predict

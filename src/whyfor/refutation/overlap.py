@@ -1,0 +1,47 @@
+"""Report how much of the population has few counterparts, short of what stops an estimate."""
+
+from dataclasses import dataclass
+
+from whyfor.errors import listing
+from whyfor.estimation import Effect
+from whyfor.estimation.overlap import MATERIAL_SHARE
+from whyfor.estimation.propensity import arm_weights
+from whyfor.refutation.protocol import EffectCheck, Trial
+from whyfor.refutation.result import Refutation, Verdict
+from whyfor.stats.inference import effective_rows
+
+_NOTICEABLE_SHARE = 0.03
+
+
+@dataclass(frozen=True)
+class Overlap(EffectCheck):
+    name = "overlap"
+    tests = "Do rows of every kind occur under both treatments?"
+    remedy = (
+        "The answer leans on the model. Ask among='treated' or 'overlap', or narrow the contrast."
+    )
+    strategies = ("adjustment",)
+
+    def examine(self, effect: Effect, trial: Trial) -> Refutation:
+        study, support = effect.study, effect.study.support
+        design, target = study.design, study.target
+        if not design.covariates.width and not effect.extrapolated:
+            return self.result("not applicable", "Nothing is adjusted for.")
+        if target.per is not None:
+            return self.result("not applicable", "A slope compares each row with nearby doses.")
+        verdict: Verdict = "not refuted"
+        finding = f"Of {target.population}, {support.thin:.1%} have few or no counterparts"
+        if support.thin >= _NOTICEABLE_SHARE:
+            is_material = (
+                support.thin >= MATERIAL_SHARE or support.unsupported >= MATERIAL_SHARE / 2
+            )
+            verdict = "refuted" if is_material else "inconclusive"
+            finding += f" with {support.setting}; they stand out on {listing(support.columns)}"
+        elif effect.extrapolated:
+            verdict, finding = "refuted", "The contrast lies outside the doses in the data"
+        details: dict[str, object] = {"thin": support.thin, "unsupported": support.unsupported}
+        if study.fit.balancing is not None:
+            weights = arm_weights(design, target.settings, study.fit.balancing)
+            details["effective_rows"] = counts = [effective_rows(arm) for arm in weights.T]
+            finding += f". Weighted, the arms are worth {counts[0]:,.0f} and {counts[1]:,.0f} rows"
+        return self.result(verdict, f"{finding}.", None, **details)

@@ -1,0 +1,90 @@
+"""The outcome of one check, and of several."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, overload
+
+from whyfor.display import Block, Bullets, Grid, Heading, Result, plain
+from whyfor.errors import choose, listing
+
+Verdict = Literal["refuted", "not refuted", "inconclusive", "not applicable"]
+
+
+@dataclass(frozen=True, repr=False)
+class Refutation(Result):
+    name: str
+    verdict: Verdict
+    finding: str
+    tests: str = ""
+    """The question that the check puts."""
+    cannot_see: str = ""
+    """The fault that passes it unnoticed, as a noun phrase."""
+    next_step: str = ""
+    p_value: float | None = None
+    """Small is bad news for the estimate."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    def blocks(self) -> list[Block]:
+        limits = self.cannot_see and f"It cannot see {self.cannot_see}."
+        texts = (self.tests, self.finding, self.next_step, limits)
+        return [Heading(f"{self.name}: {self.verdict}"), " ".join(filter(None, texts))]
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(vars(self))
+
+
+@dataclass(frozen=True, repr=False)
+class Refutations(Result, Sequence[Refutation]):
+    """Indexed by position, or by a check's name."""
+
+    results: tuple[Refutation, ...]
+
+    @property
+    def refuted(self) -> bool:
+        return any(result.verdict == "refuted" for result in self.results)
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    @overload
+    def __getitem__(self, key: int | str) -> Refutation: ...
+    @overload
+    def __getitem__(self, key: slice) -> Sequence[Refutation]: ...
+    def __getitem__(self, key: int | str | slice) -> Refutation | Sequence[Refutation]:
+        if isinstance(key, str):
+            names = [result.name for result in self.results]
+            key = names.index(choose("check", key, names))
+        return self.results[key]
+
+    def summary(self) -> str:
+        """The overall verdict, and what the checks that passed cannot see."""
+        by_verdict: dict[str, list[str]] = {}
+        blind: dict[str, list[str]] = {}
+        for result in self.results:
+            by_verdict.setdefault(result.verdict, []).append(result.name)
+            if result.verdict == "not refuted" and result.cannot_see:
+                blind.setdefault(result.cannot_see, []).append(result.name)
+        if self.refuted:
+            return (
+                f"Refuted by {listing(by_verdict['refuted'])}. Do not act on the estimate as it is."
+            )
+        if set(by_verdict) <= {"not applicable"}:
+            return "No check was run on the estimate."
+        limits = [
+            f"The {listing(names)} check{'s' * (len(names) > 1)} cannot see {fault}."
+            for fault, names in blind.items()
+        ]
+        return " ".join(["No check refutes the estimate, which does not prove it.", *limits])
+
+    def blocks(self) -> list[Block]:
+        rows = [[result.name, result.verdict, result.finding] for result in self.results]
+        steps = [f"{one.name}: {one.next_step}" for one in self.results if one.next_step]
+        return [
+            Heading("Checks"),
+            *([Grid(["check", "verdict", "finding"], rows)] if rows else []),
+            self.summary(),
+            *([Bullets(steps)] if steps else []),
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain({"refuted": self.refuted, "summary": self.summary(), "results": self.results})

@@ -1,0 +1,75 @@
+"""Checks that re-estimate on changed data, where the right answer is known."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from whyfor.display import number
+from whyfor.estimation import Design, Effect
+from whyfor.estimation.replicates import Replicates
+from whyfor.refutation.protocol import EffectCheck, Trial
+from whyfor.refutation.result import Refutation
+from whyfor.runtime import generator
+from whyfor.stats.inference import two_sided_p
+
+_SHORTCUT_SIMULATIONS = 100
+_ENOUGH_FOR_A_SPREAD = 10
+
+
+class SimulationCheck(EffectCheck):
+    """Refutes when replicates miss their right answer by over a standard error, beyond chance.
+
+    Without that margin, enough simulations would flag a bias too small to matter.
+    """
+
+    simulates = True
+    change: ClassVar[str]
+    """Completes the sentence '..., the estimate averages 2.0'."""
+    expects_no_effect: ClassVar[bool] = False
+
+    @abstractmethod
+    def replicates(self, design: Design, count: int, random: np.random.Generator) -> Replicates: ...
+
+    def examine(self, effect: Effect, trial: Trial) -> Refutation:
+        study, original = effect.study, effect.study.contrast()
+
+        def draw(count: int) -> Replicates:
+            return self.replicates(study.design, count, generator(trial.seed, self.name))
+
+        count, errors = trial.simulations or _SHORTCUT_SIMULATIONS, None
+        values = study.shortcut(draw(count)) if count >= _ENOUGH_FOR_A_SPREAD else None
+        if values is None:
+            count = trial.simulations or study.estimator.supports.refits
+            values, errors = study.refit(draw(count), f"Checking {self.name}").T
+        fitted = np.isfinite(values)
+        if fitted.sum() <= count / 2:
+            finding = f"{self.change}, {count - fitted.sum()} of {count} runs could not be fitted."
+            return self.result("inconclusive", finding)
+
+        values, runs = values[fitted], int(fitted.sum())
+        noise = values.std(ddof=1) if errors is None else float(np.median(errors[fitted]))
+        expected = 0.0 if self.expects_no_effect else original.value
+        margin = noise if self.expects_no_effect else original.std_error
+        # Rounding is the only error left when the outcome has no noise.
+        excess = abs(values.mean() - expected) - margin - 1e-9 * abs(original.value)
+        p_value = 1.0 if excess <= 0 else two_sided_p(excess * runs**0.5 / max(noise, 1e-300))
+        shown = np.array if study.target.scale == "difference" else np.exp
+        new_value, right = float(shown(values.mean())), float(shown(expected))
+        finding = (
+            f"{self.change}, the estimate {'is' if count == 1 else 'averages'} "
+            f"{number(new_value, effect.std_error)}"
+            + ("" if count == 1 else f" over {runs} runs")
+            + ("" if runs == count else f" ({count - runs} more could not be fitted)")
+            + f"; it should be near {number(right, effect.std_error) if expected else int(right)}."
+        )
+        verdict = "refuted" if p_value < trial.level else "not refuted"
+        return self.result(verdict, finding, p_value, new_value=new_value, values=shown(values))  # type: ignore[arg-type]
+
+
+def independent_units(design: Design) -> tuple[np.ndarray | None, int]:
+    """Each row's cluster, numbered in the design's random order, and how many units there are."""
+    if design.clusters is None:
+        return None, len(design)
+    units = np.cumsum(np.diff(design.clusters, prepend=design.clusters[0]) != 0)
+    return units, int(units[-1]) + 1

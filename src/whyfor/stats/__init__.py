@@ -1,0 +1,1 @@
+"""Solves, variances and tests that know nothing of graphs or frames."""

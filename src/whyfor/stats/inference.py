@@ -1,0 +1,130 @@
+"""From influence values to standard errors, intervals and p-values."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Protocol
+
+import numpy as np
+
+from whyfor.errors import OptionError
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Estimates, and each row's share of their errors: variances are column sums of squares."""
+
+    values: np.ndarray
+    influence: np.ndarray
+
+    def __add__(self, other: "Scores") -> "Scores":
+        return Scores(self.values + other.values, self.influence + other.influence)
+
+    @classmethod
+    def of_means(cls, values: np.ndarray, weights: np.ndarray) -> "Scores":
+        """Weighted means of the columns. `weights` has one column, or one for each."""
+        shares = weights.reshape(len(weights), -1)
+        shares = shares / shares.sum(axis=0)
+        means = (shares * values).sum(axis=0)
+        return cls(means, shares * (values - means))
+
+
+class Uncertainty(Protocol):
+    """What an estimate knows of its own error."""
+
+    @property
+    def value(self) -> float: ...
+    @property
+    def std_error(self) -> float: ...
+    @property
+    def p_value(self) -> float: ...
+    def interval(self, level: float) -> tuple[float, float]: ...
+
+
+@dataclass(frozen=True)
+class Wald:
+    """A value with a t interval."""
+
+    value: float
+    std_error: float
+    freedom: float = math.inf
+    widening: float = 1.0
+    """How much the standard error is known to understate, when clusters are few."""
+
+    @classmethod
+    def of(
+        cls,
+        value: float,
+        influence: np.ndarray,
+        clusters: np.ndarray | None = None,
+        leverage: np.ndarray | None = None,
+    ) -> "Wald":
+        """The sandwich error, with G/(G-1) for clusters. `leverage` has one entry a cluster.
+
+        The degrees of freedom are Satterthwaite's: few when a few rows or clusters carry the
+        variance, as with a rare treatment.
+        """
+        totals = influence if clusters is None else np.bincount(clusters, influence)
+        size, count = float(np.abs(totals).max()), len(totals)
+        if size == 0 or count < 2:
+            return cls(float(value), 0.0 if count > 1 else math.nan)
+        squares = (totals / size) ** 2
+        variance = squares.sum() * (1 if clusters is None else count / (count - 1))
+        freedom = min(3 * squares.sum() ** 2 / (squares @ squares), count - 1)
+        widening = 1.0
+        if leverage is not None:
+            widening = max(1.0, math.sqrt(np.sum(squares / (1 - leverage)) / variance))
+        return cls(float(value), size * math.sqrt(variance), float(freedom), widening)
+
+    def interval(self, level: float) -> tuple[float, float]:
+        margin = critical_value(level, self.freedom) * self.widening * self.std_error
+        return self.value - margin, self.value + margin
+
+    @property
+    def p_value(self) -> float:
+        if self.std_error == 0:
+            return float(self.value == 0)
+        return two_sided_p(self.value / (self.std_error * self.widening), self.freedom)
+
+
+@dataclass(frozen=True)
+class Exponentiated:
+    """A ratio, whose interval and test are made on the log scale."""
+
+    logarithm: Wald
+
+    @property
+    def value(self) -> float:
+        return math.exp(self.logarithm.value)
+
+    @property
+    def std_error(self) -> float:
+        return self.value * self.logarithm.std_error
+
+    @property
+    def p_value(self) -> float:
+        return self.logarithm.p_value
+
+    def interval(self, level: float) -> tuple[float, float]:
+        low, high = self.logarithm.interval(level)
+        return math.exp(low), math.exp(high) if high < 700 else math.inf
+
+
+def critical_value(level: float, freedom: float = math.inf) -> float:
+    """How many standard errors a two-sided interval reaches each way."""
+    from scipy.special import stdtrit
+
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise OptionError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return float(stdtrit(min(freedom, 1e12), (1 + level) / 2))
+
+
+def two_sided_p(statistic: float, freedom: float = math.inf) -> float:
+    from scipy.special import stdtr
+
+    return float(2 * stdtr(min(freedom, 1e12), -abs(statistic)))
+
+
+def effective_rows(weights: np.ndarray) -> float:
+    """Kish's count of equally weighted rows that would be as precise."""
+    return float(weights.sum() ** 2 / (weights @ weights))

@@ -1,0 +1,196 @@
+"""One column, as numbers with the meaning that they stand for."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from whyfor.errors import DataError, listing, quoted
+
+# Words that say by themselves which of two levels is the absence of something.
+_OFF = {"no", "n", "false", "f", "0", "off", "none", "control", "untreated", "placebo", "absent"}
+_ON = {"yes", "y", "true", "t", "1", "on", "treated", "treatment", "present"}
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_FEW_NUMBERS = 10
+_MILLISECONDS_A_DAY = 86_400_000
+
+Kind = Literal["number", "date", "category"]
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """`values` are floats, NaN where missing: numbers, days since 1970, or indices of `levels`."""
+
+    name: str
+    kind: Kind
+    values: np.ndarray
+    levels: tuple[Any, ...] = ()
+    from_numbers: bool = False
+    """Whether the levels are the distinct values of a numeric column, and so have an order."""
+
+    @classmethod
+    def of(cls, name: str, series: nw.Series[Any]) -> "Column":
+        dtype = series.dtype
+        if dtype.is_numeric():
+            column = cls(name, "number", _floats(series))
+            if infinite := np.count_nonzero(np.isinf(column.values)):
+                raise DataError(
+                    f"Column {name!r} is infinite in {infinite:,} of its rows. Correct those "
+                    "values, or make them missing."
+                )
+            return column
+        if dtype == nw.Boolean:
+            return cls(name, "category", _floats(series), (False, True))
+        if dtype in (nw.Date, nw.Datetime):
+            return cls(name, "date", _floats(series.dt.timestamp("ms")) / _MILLISECONDS_A_DAY)
+        if dtype == nw.Duration:
+            return cls(
+                name, "number", _floats(series.dt.total_milliseconds()) / _MILLISECONDS_A_DAY
+            )
+        if dtype.is_nested() or dtype == nw.Binary:
+            raise DataError(f"Column {name!r} holds {dtype}. Give it one plain value in each row.")
+        return _from_labels(name, series)
+
+    @property
+    def missing(self) -> np.ndarray:
+        return np.isnan(self.values)
+
+    def take(self, rows: np.ndarray | slice) -> "Column":
+        """These rows, keeping only the levels that occur in them."""
+        values = self.values[rows]
+        if self.kind != "category":
+            return replace(self, values=values)
+        known = ~np.isnan(values)
+        codes = values[known].astype(np.intp)
+        used = np.bincount(codes, minlength=len(self.levels)) > 0
+        if not used.all():
+            values = values.copy()
+            values[known] = (np.cumsum(used) - 1)[codes]
+        levels = tuple(level for level, kept in zip(self.levels, used, strict=True) if kept)
+        return replace(self, values=values, levels=levels)
+
+    def as_category(self) -> "Column":
+        """The same column with each distinct value as a level."""
+        if self.kind == "category":
+            return self
+        missing = self.missing
+        distinct = np.unique(self.values[~missing])
+        codes = np.where(missing, np.nan, np.searchsorted(distinct, self.values))
+        return Column(self.name, "category", codes, tuple(map(self.label, distinct)), True)
+
+    def label(self, value: float) -> Any:
+        """What an entry of `values` stands for, as the user would write it."""
+        if self.kind == "category":
+            return self.levels[int(value)]
+        if self.kind == "date":
+            moment = np.datetime64(round(value * _MILLISECONDS_A_DAY), "ms").item()
+            return moment.date() if value == int(value) else moment
+        return int(value) if value == int(value) and abs(value) < 1e15 else float(value)
+
+    def code(self, label: Any) -> float:
+        """The entry of `values` that stands for a label. Text may stand for any label."""
+        if self.kind == "category":
+            for spelling in (lambda x: x, _fold, _as_number, _as_switch):
+                matches = [i for i, x in enumerate(self.levels) if spelling(x) == spelling(label)]
+                if len(matches) == 1 and spelling(label) is not None:
+                    return matches[0]
+            raise DataError(
+                f"{self.name} has no level {label!r}. Its levels are {quoted(self.levels)}."
+            )
+        try:
+            if self.kind == "date":
+                return int(np.datetime64(label, "ms").astype(np.int64)) / _MILLISECONDS_A_DAY
+            return float(label)
+        except (TypeError, ValueError):
+            raise DataError(f"{self.name} holds {self.kind}s, and {label!r} is not one.") from None
+
+
+def _floats(series: nw.Series[Any]) -> np.ndarray:
+    values = series.to_numpy()
+    if values.dtype == object:
+        values = series.cast(nw.Float64).to_numpy()
+    # A view, so that locking it leaves the user's own array writable.
+    values = np.asarray(values, dtype=np.float64).view()
+    values.flags.writeable = False
+    return values
+
+
+def _from_labels(name: str, series: nw.Series[Any]) -> Column:
+    """Text, categories and Python objects. Only the distinct labels are examined."""
+    declared = series.dtype in (nw.Categorical, nw.Enum)
+    try:
+        labels, codes = _factorise(series)
+    except TypeError:
+        raise DataError(f"Column {name!r} must hold one plain value in each row.") from None
+    labels = [(x.strip() or None) if isinstance(x, str) else x for x in labels]
+    distinct = list(dict.fromkeys(x for x in labels if x is not None))
+    if distinct and all(isinstance(x, str) and _as_switch(x) is not None for x in distinct):
+        spellings = {_fold(x): x for x in sorted(distinct)}
+        labels = [x and spellings[_fold(x)] for x in labels]
+        distinct = list(spellings.values())
+    if not declared and _holds_numbers(name, distinct):
+        numbers = np.array([np.nan if x is None else float(x) for x in labels] + [np.nan])
+        return Column.of(name, nw.new_series(name, numbers[codes], backend="polars"))
+    levels = _in_order(distinct, series)
+    index = {level: position for position, level in enumerate(levels)}
+    positions = np.array([index.get(x, np.nan) for x in labels] + [np.nan])
+    return Column(name, "category", positions[codes], levels)
+
+
+def _factorise(series: nw.Series[Any]) -> tuple[list[Any], np.ndarray]:
+    """The distinct labels, and each row's index into them: -1 where it is missing."""
+    if series.implementation.is_pandas_like():
+        codes, labels = series.to_native().factorize()
+        return labels.tolist(), np.asarray(codes)
+    text = series.to_polars().cast(str)
+    labels = text.drop_nulls().unique().to_list()
+    codes = text.replace_strict(labels, range(len(labels)), default=-1)
+    return labels, codes.to_numpy()
+
+
+def _holds_numbers(name: str, labels: list[Any]) -> bool:
+    """Whether the labels are numbers that were stored as objects or as text."""
+    words = [x for x in labels if isinstance(x, bool) or not _NUMBER.fullmatch(str(x))]
+    count = len(labels) - len(words)
+    if not words:
+        if not any(isinstance(x, str) for x in labels):
+            return True
+        # Whole numbers as text are codes. Fractions are not.
+        return count > _FEW_NUMBERS and any("." in str(x) for x in labels)
+    if count > _FEW_NUMBERS and count > 4 * len(words):
+        strays = listing(map(repr, sorted(words, key=str)), most=6)
+        raise DataError(
+            f"Column {name!r} holds numbers, but also {strays}. "
+            "Correct those entries or leave them empty; if they are all codes, make the column "
+            "categorical."
+        )
+    return False
+
+
+def _in_order(labels: list[Any], series: nw.Series[Any]) -> tuple[Any, ...]:
+    """The declared order if there is one. Otherwise sorted, with 'no' before 'yes'."""
+    if nw.is_ordered_categorical(series):
+        position = {_fold(x): i for i, x in enumerate(series.cat.get_categories().to_list())}
+        return tuple(sorted(labels, key=lambda x: position[_fold(x)]))
+    numeric = all(_as_number(x) is not None for x in labels)
+    ordered = sorted(labels, key=lambda x: (_as_number(x) if numeric else _fold(x), str(x)))
+    if len(ordered) == 2:
+        ordered.sort(key=lambda x: {False: 0, None: 1, True: 2}[_as_switch(x)])
+    return tuple(ordered)
+
+
+def _fold(label: Any) -> str:
+    return str(label).strip().casefold()
+
+
+def _as_number(label: Any) -> float | None:
+    return float(label) if _NUMBER.fullmatch(str(label)) else None
+
+
+def _as_switch(label: Any) -> bool | None:
+    word = _fold(label)
+    if word in _OFF or re.match(r"(no|not|non)[ _-]", word):
+        return False
+    return True if word in _ON else None

@@ -1,0 +1,79 @@
+"""A read-only view of the user's frame, whichever library it came from."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import narwhals.stable.v2 as nw
+
+from whyfor.errors import DataError, quoted, suggestion
+from whyfor.table.column import Column
+from whyfor.table.reading import read
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    _frame: nw.DataFrame[Any]
+    _keys: Mapping[str, Any]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def __contains__(self, name: object) -> bool:
+        return str(name) in self._keys
+
+    def column(self, name: str | int) -> Column:
+        name = str(name)
+        if name not in self._keys:
+            raise DataError(f"The data have no column {name!r}. {suggestion(name, self._keys)}")
+        return Column.of(name, self._frame.get_column(self._keys[name]))
+
+    def frame(self, columns: Mapping[str, Any]) -> Any:
+        """A new frame in the library that the data came in."""
+        return nw.from_dict(dict(columns), backend=self._frame.implementation).to_native()
+
+
+def as_table(data: Any) -> Table:
+    """A table from a pandas, Polars or Arrow frame, a mapping of columns, or a file's path."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, str | PathLike):
+        data = read(data)
+    elif isinstance(data, Mapping):
+        import polars as pl
+
+        try:
+            data = pl.DataFrame({str(name): values for name, values in data.items()})
+        except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
+            raise DataError(f"The columns do not make a table: {error}") from None
+    _refuse_repeated_names(data)
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame) and frame.implementation.is_polars():
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame):
+        raise DataError(
+            f"The data must be a pandas, Polars or Arrow frame, not {type(data).__name__}."
+        )
+    if not len(frame):
+        raise DataError("The data have no rows.")
+    # A shallow copy, so that columns which the user replaces later stay as they were.
+    if frame.implementation.is_pandas_like():
+        frame = nw.from_native(frame.to_native().copy(deep=False))
+    elif frame.implementation.is_polars():
+        frame = frame.clone()
+    return Table(frame, {str(key): key for key in frame.columns})
+
+
+def _refuse_repeated_names(data: Any) -> None:
+    if nw.dependencies.is_pandas_like_dataframe(data):
+        names = data.columns
+    else:
+        names = getattr(data, "column_names", ())
+    if repeated := [name for name, count in Counter(map(str, names)).items() if count > 1]:
+        raise DataError(f"More than one column is called {quoted(repeated)}. Rename one.")
