@@ -34,10 +34,17 @@ class NoOverlap(DataError):
 class NotIdentified(Error):
     """Under this graph no amount of data gives the effect."""
 
-    def __init__(self, message: str, path: str = "", measure: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        message: str,
+        path: str = "",
+        measure: tuple[str, ...] = (),
+        hedge: tuple[str, ...] = (),
+    ) -> None:
         super().__init__(message)
         self.path = path
         self.measure = measure
+        self.hedge = hedge
 
 
 def listing(items: Iterable[object], last: str = "and", most: int = 12) -> str:

@@ -9,7 +9,7 @@ from whyfor.display import Block, Bullets, Result, printable, to_text
 
 _OPTIONS = (
     "among|cluster|contrast|day_first|decimal|effect|encoding|extrapolate|folds|level|method|"
-    "missing|scale|sheet|simulations|strategy|weights"
+    "hold|limits|mediators|missing|scale|sheet|simulations|strategy|weights"
 )
 _ARGUMENT = re.compile(rf"\b({_OPTIONS})=(True or False|True|'[^']*'|\([^)]*\))?")
 

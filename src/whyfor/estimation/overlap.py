@@ -11,6 +11,7 @@ import numpy as np
 
 from whyfor.errors import NoOverlap, listing, quoted
 from whyfor.estimation.design import Design
+from whyfor.estimation.gaps import are_disjoint, beyond_donors, empty_corner, outside_ranges
 from whyfor.estimation.target import Population, Target
 from whyfor.learners.additive import Terms, fit_additive
 from whyfor.learners.covariates import take_rows
@@ -19,13 +20,7 @@ from whyfor.stats.logistic import expit
 MATERIAL_SHARE = 0.1
 _THIN_CHANCE = 0.02
 _THIN_RATIO = 0.05
-_HARDLY_ANY = 10
-_HARDLY_ANY_RATIO = 0.03
-# An empty region counts only if an even spread would have put this many of the arm's rows there.
-_EXPECTED_IN_REGION = 10
-_EXPECTED_IN_TAIL = 60
 _SAMPLE_ROWS = 2_000
-_FEWEST_SHARED = 2
 
 
 @dataclass(frozen=True)
@@ -109,10 +104,11 @@ class Overlap:
             matrix = take_rows(design.covariates.matrix, rows)
             thin = chance < min(_THIN_CHANCE, _THIN_RATIO * donors.sum() / (donors | members).sum())
             if population.name == "overlap":
-                alone = np.full(len(rows), _are_disjoint(matrix, chance, donors[rows]))
+                alone = np.full(len(rows), are_disjoint(matrix, chance, donors[rows]))
             else:
-                alone = _beyond_donors(chance, thin, donors[rows], weights)
-                alone |= _outside_ranges(matrix, donors[rows], weights)
+                alone = beyond_donors(chance, thin, donors[rows], weights)
+                alone |= outside_ranges(matrix, donors[rows], weights)
+                alone |= empty_corner(matrix, donors[rows], weights)
             if weights @ alone < MATERIAL_SHARE / 2:
                 break
         if population.name == "overlap":
@@ -200,40 +196,3 @@ class Overlap:
 
 def _spread(rows: np.ndarray, most: int = _SAMPLE_ROWS) -> np.ndarray:
     return rows[:: -(-len(rows) // most)]
-
-
-def _beyond_donors(
-    chance: np.ndarray, thin: np.ndarray, donors: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """The largest stretch of thin rows, from the least likely on, with hardly any donors."""
-    rows = np.flatnonzero(thin)
-    rows = rows[np.argsort(chance[rows], kind="stable")]
-    found, expected = np.cumsum(donors[rows]), np.cumsum(weights[rows]) * donors.sum()
-    empty = (found < _HARDLY_ANY) & (found <= _HARDLY_ANY_RATIO * expected)
-    ends = np.flatnonzero(empty & (expected >= _EXPECTED_IN_REGION))
-    alone = np.zeros(len(chance), bool)
-    alone[rows[: ends[-1] + 1 if len(ends) else 0]] = True
-    return alone
-
-
-def _outside_ranges(matrix: np.ndarray, donors: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Rows that one column alone puts where the arm has none, such as a level never treated."""
-    alone, count = np.zeros(len(matrix), bool), donors.sum()
-    for column, own in zip(matrix.T, take_rows(matrix, donors).T, strict=True):
-        low, high = own.min(), own.max()
-        outside = (column < low) | (column > high)
-        if count * (weights @ outside) >= (
-            _EXPECTED_IN_TAIL if low < high else _EXPECTED_IN_REGION
-        ):
-            alone |= outside
-    return alone
-
-
-def _are_disjoint(matrix: np.ndarray, chance: np.ndarray, donors: np.ndarray) -> bool:
-    """Whether some column, or the model, leaves the two arms with almost no range in common."""
-    for column in (chance, *matrix.T):
-        own, rest = column[donors], column[~donors]
-        low, high = max(own.min(), rest.min()), min(own.max(), rest.max())
-        if min(np.sum((side >= low) & (side <= high)) for side in (own, rest)) < _FEWEST_SHARED:
-            return True
-    return False

@@ -53,6 +53,15 @@ class Fit(ABC):
     def means(self, settings: np.ndarray) -> Scores:
         """The population's mean outcome under each setting of the treatments."""
 
+    @property
+    def has_ratios(self) -> bool:
+        """Whether the two compared means have levels, even if single settings have none."""
+        return self.has_means
+
+    def toward(self, target: Target) -> "Fit":
+        """The same fit for another contrast or scale."""
+        return self
+
     def uncertainty(self, usual: Uncertainty) -> Uncertainty:
         """Override where the t interval from the influence values is not the one to trust."""
         return usual

@@ -1,5 +1,6 @@
 """Standardisation: fit the outcome, then average its predictions under each treatment."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 
@@ -145,6 +146,11 @@ class RegressionFit(Fit):
         averaged = Scores.of_means(predictions, shares)
         influence = self._sandwich.influence(np.einsum("sjf,js->fs", maps, totals))
         return Scores(averaged.values + self._origin, averaged.influence + influence)
+
+    def toward(self, target: Target) -> Fit:
+        turned = copy(self)
+        turned._target = target
+        return turned
 
     def replicate(self, replicates: Replicates) -> np.ndarray | None:
         design, target = self._design, self._target

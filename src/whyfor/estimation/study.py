@@ -33,7 +33,7 @@ class Study:
         _require_rows(design, target, estimator)
         with serial_blas():
             support = _require_overlap(Overlap(design), target, estimator)
-            fit = fit or estimator.fit(design, target)
+            fit = fit.toward(target) if fit else estimator.fit(design, target)
             if fit.probabilities is not None and estimator.supports.folds:
                 # A flexible model can find a gap that only a combination of columns opens.
                 own = Overlap(design, fit.probabilities)
@@ -58,7 +58,7 @@ class Study:
     def contrast(self) -> Wald:
         """The effect. A ratio is on the log scale."""
         scores = self.means(self.target.settings)
-        if self.target.scale != "difference" and not self.fit.has_means:
+        if self.target.scale != "difference" and not self.fit.has_ratios:
             raise OptionError(
                 f"{self.estimator.name} gives differences only, not a {self.target.scale}."
             )

@@ -9,7 +9,7 @@ from whyfor.learners.treatment import Treatment
 from whyfor.stats.blocks import Blocks, row_products, row_slices, side_by_side
 from whyfor.stats.shrinkage import UNPENALISED, shrunk_least_squares, shrunk_logistic
 
-_KNOT_SAMPLE = 2_000
+_KNOT_SAMPLE = 1_000
 _MOST_BENDS = 160
 _MOST_INTERACTIONS = 600
 
@@ -99,7 +99,7 @@ def fit_additive(
 
     # Unequal weights carry less information than their sum suggests.
     weights *= len(rows) / (weights @ weights)
-    features = Blocks(len(rows), build)
+    features = Blocks(len(rows), build, keep=logistic)
     if logistic:
         return shrunk_logistic(features, target[rows], weights, terms.groups)
     return shrunk_least_squares(features.gram(weights), weights.sum(), terms.groups)

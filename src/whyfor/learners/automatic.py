@@ -1,6 +1,5 @@
 """The default nuisance model: an additive model and boosted trees, blended out of fold."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,18 +9,18 @@ import numpy as np
 
 from whyfor.learners.additive import Terms, fit_additive
 from whyfor.learners.boosting import Booster, Trees, tree_inputs
-from whyfor.learners.covariates import Covariates
+from whyfor.learners.covariates import Covariates, take_rows
 from whyfor.learners.task import Predictor, Task
 from whyfor.runtime import parallel_map
+from whyfor.stats.blocks import row_slices
 from whyfor.stats.linear import nonnegative_blend
 from whyfor.stats.logistic import expit
 
 _ADDITIVE_ROWS = 40_000
-_BOOSTING_ROWS = 250_000
+_BOOSTING_ROWS = 200_000
 _STOPPING_SHARE = 0.2
 _STOPPING_ROWS = 6_000
-_REFIT_BELOW = 20_000
-EXP = eval(os.environ.get("EXP", "{}"))
+_FEW_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -74,13 +73,6 @@ def fit_automatic(task: Task) -> tuple[np.ndarray, list[Predictor]]:
         blend = scale * nonnegative_blend(all_errors - errors)
         predictions.append(held_out @ blend + centre)
         predictors.append(partial(_blended, models.predict, blend, centre))
-    if EXP.get("show"):
-        print(
-            task.name,
-            np.round(blend / scale, 2),
-            [[t.rounds for t in ts] for _, ts in models.boosted],
-            np.round(np.sqrt(np.diag(all_errors) / len(task.target)) * scale, 3),
-        )
     return np.concatenate(predictions), predictors
 
 
@@ -107,10 +99,11 @@ def _fit_candidates(task: Task, fold: int, terms: Terms, booster: Booster | None
     split = min(stop * _STOPPING_SHARE, task.share_of_training(_STOPPING_ROWS))
     stopping, training = task.training_rows(fold, 0, split), task.training_rows(fold, split, stop)
     additive = np.zeros(len(covariates))
-    for rows in (stopping, training):
-        some = covariates.like(covariates.matrix.T[:, rows].T)
+    used = np.concatenate([stopping, training])
+    for rows in (used[part] for part in row_slices(len(used), covariates.width)):
+        some = covariates.like(take_rows(covariates.matrix, rows))
         additive[rows] = task.as_treated(terms.predict(some, coefficients), rows)
-    small = len(training) < _REFIT_BELOW
+    small = len(training) < _FEW_ROWS
 
     def boost(start: np.ndarray, arm: int | None = None) -> Trees:
         learn, judge = [
@@ -122,12 +115,11 @@ def _fit_candidates(task: Task, fold: int, terms: Terms, booster: Booster | None
             task.target, start, task.weights, learn, judge, logistic, settings, small
         )
 
-    use = EXP.get("use" if treatment else "puse", "abc" if treatment else "ac")
-    if "a" in use:
-        models.boosted.append((True, [boost(additive)]))
-    if "b" in use and treatment is not None and treatment.is_discrete:
+    models.boosted.append((True, [boost(additive)]))
+    # With many rows those trees can find what the other candidates would, so these are spared.
+    if small and treatment is not None and treatment.is_discrete:
         models.boosted.append((True, [boost(additive, k) for k in range(len(treatment.points))]))
-    if "c" in use and small:
+    if small:
         models.boosted.append((False, [boost(np.full(len(covariates), constant))]))
     return models
 
@@ -135,8 +127,8 @@ def _fit_candidates(task: Task, fold: int, terms: Terms, booster: Booster | None
 def _tree_settings(rows: int) -> dict[str, Any]:
     """More rows bear larger trees and longer steps, which is also what keeps them fast."""
     return {
-        "num_leaves": int(np.clip(rows**0.5 / 8, 4, 32)),
-        "learning_rate": float(np.clip(0.1 * (rows / 3000) ** 0.33, 0.1, 0.3)),
+        "num_leaves": int(np.clip(rows**0.5 / 8, 6, 32)),
+        "learning_rate": float(np.clip(0.2 * (rows / 5000) ** 0.2, 0.2, 0.35)),
         "min_data_in_leaf": int(np.clip(rows // 100, 5, 20)),
         "lambda_l2": 5.0,
-    } | EXP.get("tree", {})
+    }

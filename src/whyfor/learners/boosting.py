@@ -11,9 +11,8 @@ from whyfor.learners.treatment import Treatment
 from whyfor.stats.blocks import row_slices, side_by_side
 
 _BINNING = {
-    "max_bin": 255,
     "min_data_in_bin": 1,
-    "bin_construct_sample_cnt": 20_000,
+    "bin_construct_sample_cnt": 10_000,
     "feature_pre_filter": False,
     "enable_bundle": False,
     # One thread for each model keeps results the same on every machine; folds run in parallel.
@@ -24,9 +23,9 @@ _BINNING = {
 }
 _MOST_ROUNDS = 1_000
 _CHECK_EVERY = 5
-_PATIENCE = 3
+_PATIENCE = 2
 # Trees go on only while they gain this share of the loss at a check.
-_WORTHWHILE = 5e-4
+_WORTHWHILE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -62,13 +61,14 @@ class Booster:
     def __init__(self, covariates: Covariates, treatment: Treatment | None) -> None:
         import lightgbm
 
-        inputs = np.concatenate(
-            [
-                tree_inputs(covariates, treatment, rows)
-                for rows in row_slices(len(covariates), covariates.width)
-            ]
-        )
-        self._binned = lightgbm.Dataset(inputs, np.zeros(len(inputs)), params=_BINNING).construct()
+        width = tree_inputs(covariates, treatment, slice(0, 1)).shape[1]
+        inputs = np.empty((len(covariates), width), np.float32)
+        for rows in row_slices(len(covariates), width):
+            inputs[rows] = tree_inputs(covariates, treatment, rows)
+        # On few rows the search over bins is most of the cost, and a fine cut is only noise.
+        self._binning = _BINNING | {"max_bin": int(np.clip(len(inputs) // 40, 31, 255))}
+        binned = lightgbm.Dataset(inputs, np.zeros(len(inputs), np.float32), params=self._binning)
+        self._binned = binned.construct()
         self._lock = threading.Lock()
 
     def fit(
@@ -87,7 +87,7 @@ class Booster:
 
         if len(training) < 4 * settings["min_data_in_leaf"] or len(stopping) < 5:
             return Trees()
-        settings = _BINNING | settings | {"objective": "binary" if logistic else "l2"}
+        settings = self._binning | settings | {"objective": "binary" if logistic else "l2"}
 
         def subset(rows: np.ndarray) -> Any:
             with self._lock:

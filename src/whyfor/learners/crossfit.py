@@ -59,16 +59,18 @@ def _classes_automatically(task: Task) -> CrossFit:
         target = np.where(task.known, task.target == label, np.nan)
         return CrossFit(*fit_automatic(replace(task, target=target, classes=0)))
 
-    def combine(parts: list[np.ndarray]) -> np.ndarray:
-        if len(parts) == 1:
-            return side_by_side(1 - parts[0], parts[0])
-        return side_by_side(*parts) / sum(parts)
-
     fits = [against_rest(label) for label in range(task.classes == 2, task.classes)]
-    return CrossFit(
-        combine([fit.held_out for fit in fits]),
-        [lambda new: combine([fit.predict(new) for fit in fits])],
-    )
+    return CrossFit(_normalised([fit.held_out for fit in fits]), [partial(_predict_classes, fits)])
+
+
+def _predict_classes(fits: list[CrossFit], new: Covariates) -> np.ndarray:
+    return _normalised([fit.predict(new) for fit in fits])
+
+
+def _normalised(chances: list[np.ndarray]) -> np.ndarray:
+    if len(chances) == 1:
+        return side_by_side(1 - chances[0], chances[0])
+    return side_by_side(*chances) / sum(chances)
 
 
 def check_model(option: str, model: Model) -> None:

@@ -1,5 +1,8 @@
 """Any learner that follows scikit-learn's protocol."""
 
+from dataclasses import dataclass
+from functools import partial
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -10,27 +13,48 @@ from whyfor.learners.task import Predictor, Task
 from whyfor.stats.blocks import side_by_side
 
 
+@dataclass(frozen=True)
+class _Copy:
+    model: Any
+    classes: np.ndarray | None
+    """Those that it saw, if it is a classifier."""
+    task_classes: int
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        if self.classes is None:
+            predictions = np.reshape(self.model.predict(inputs), (-1, 1))
+        else:
+            predictions = np.zeros((len(inputs), self.task_classes or 2))
+            predictions[:, self.classes] = self.model.predict_proba(inputs)
+            predictions = predictions if self.task_classes else predictions[:, 1:]
+        if not np.isfinite(predictions).all():
+            raise DataError(f"{type(self.model).__name__} predicted values that are not finite.")
+        return predictions
+
+
 def fit_external(learner: Any, task: Task, rows: np.ndarray) -> Predictor:
     """One copy of the learner for each arm, or one that takes the dose as its last columns."""
     treatment, matrix = task.treatment, task.covariates.matrix
-    if treatment is None:
-        predict = _fit_copy(learner, task, take_rows(matrix, rows), rows)
-        return lambda new: predict(new.matrix)
-    if treatment.is_discrete:
+    if treatment is not None and not treatment.is_discrete:
+        inputs = side_by_side(take_rows(matrix, rows), treatment.features(treatment.values[rows]))
+        settings = treatment.features(treatment.points)
+        return partial(_at_each_setting, _fit_copy(learner, task, inputs, rows), settings)
+    arms = [rows]
+    if treatment is not None:
         arms = [rows[treatment.arms[rows] == arm] for arm in range(len(treatment.points))]
-        copies = [_fit_copy(learner, task, take_rows(matrix, arm), arm) for arm in arms]
-        return lambda new: side_by_side(*(predict(new.matrix) for predict in copies))
-    inputs = side_by_side(take_rows(matrix, rows), treatment.features(treatment.values[rows]))
-    predict = _fit_copy(learner, task, inputs, rows)
-
-    def at_each_point(new: Covariates) -> np.ndarray:
-        settings = (np.tile(one, (len(new), 1)) for one in treatment.features(treatment.points))
-        return side_by_side(*(predict(side_by_side(new.matrix, one)) for one in settings))
-
-    return at_each_point
+    return partial(_by_each, [_fit_copy(learner, task, take_rows(matrix, a), a) for a in arms])
 
 
-def _fit_copy(learner: Any, task: Task, inputs: np.ndarray, rows: np.ndarray) -> Any:
+def _by_each(copies: list[_Copy], new: Covariates) -> np.ndarray:
+    return side_by_side(*(copy.predict(new.matrix) for copy in copies))
+
+
+def _at_each_setting(copy: _Copy, settings: np.ndarray, new: Covariates) -> np.ndarray:
+    inputs = (side_by_side(new.matrix, np.tile(one, (len(new), 1))) for one in settings)
+    return side_by_side(*map(copy.predict, inputs))
+
+
+def _fit_copy(learner: Any, task: Task, inputs: np.ndarray, rows: np.ndarray) -> _Copy:
     from sklearn.base import clone
 
     name, target = type(learner).__name__, task.target[rows]
@@ -50,28 +74,11 @@ def _fit_copy(learner: Any, task: Task, inputs: np.ndarray, rows: np.ndarray) ->
         model.fit(inputs, target.astype(int) if classifies else target, **options)
     except ValueError as error:
         raise DataError(f"{name} could not model {task.name}: {error}") from error
-
-    def predict(new: np.ndarray) -> np.ndarray:
-        if not classifies:
-            return np.reshape(_finite(model.predict, new), (-1, 1))
-        probabilities = np.zeros((len(new), task.classes or 2))
-        probabilities[:, np.unique(target).astype(int)] = _finite(model.predict_proba, new)
-        return probabilities if task.classes else probabilities[:, 1:]
-
-    return predict
-
-
-def _finite(predict: Any, inputs: np.ndarray) -> np.ndarray:
-    predictions = np.asarray(predict(inputs), float)
-    if not np.isfinite(predictions).all():
-        raise DataError(f"{type(predict.__self__).__name__} predicted values that are not finite.")
-    return predictions
+    return _Copy(model, np.unique(target).astype(int) if classifies else None, task.classes)
 
 
 def _weight_option(model: Any, weights: np.ndarray) -> dict[str, np.ndarray]:
-    from inspect import signature
-
-    if weights.min() == weights.max():
+    if not len(weights) or weights.min() == weights.max():
         return {}
     prefix = ""
     while hasattr(model, "steps"):

@@ -1,5 +1,6 @@
 """Least squares and logistic regression on the covariates as they are, with no penalty."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -26,7 +27,7 @@ def fit_parametric(task: Task, rows: np.ndarray) -> Predictor:
     features, target, weights = Blocks(len(rows), build), task.target[rows], task.weights[rows]
     if task.classes:
         fit = fit_logistic(features, target, weights, task.classes)
-        return lambda new: class_probabilities(new.with_intercept().times(fit.coefficients))
+        return partial(_predict, fit.coefficients, class_probabilities)
     invert = partial(nested_inverse, leading=covariates.width + 1)
     if task.is_binary:
         coefficients = fit_logistic(features, target, weights, invert=invert).coefficients
@@ -34,9 +35,10 @@ def fit_parametric(task: Task, rows: np.ndarray) -> Predictor:
         coefficients = invert(features.gram(weights)) @ features.cross(weights * target)
     slopes = coefficients.reshape(count, -1).T.copy()
     slopes[:, 1:] += slopes[:, :1]
+    return partial(_predict, slopes, expit if task.is_binary else np.asarray)
 
-    def predict(new: Covariates) -> np.ndarray:
-        linear = new.with_intercept().times(slopes)
-        return expit(linear) if task.is_binary else linear
 
-    return predict
+def _predict(
+    slopes: np.ndarray, inverse_link: Callable[[np.ndarray], np.ndarray], new: Covariates
+) -> np.ndarray:
+    return inverse_link(new.standardised() @ slopes[1:] + slopes[0])

@@ -14,6 +14,8 @@ class RandomCommonCause(SimulationCheck):
     name = "random_common_cause"
     tests = "Does the estimate stay put when an irrelevant covariate is added?"
     remedy = "The fit is unstable. Use fewer covariates or a simpler model, or get more rows."
+    # The general formula has no place for a covariate from outside the graph.
+    strategies = ("adjustment", "frontdoor", "instrument", "mediation")
     change = "With a covariate of pure noise"
 
     def replicates(self, design: Design, count: int, random: np.random.Generator) -> Replicates:

@@ -6,7 +6,7 @@ import numpy as np
 
 _BLOCK_ENTRIES = 1 << 17
 _FEWEST_BLOCK_ROWS = 1024
-_KEPT_ENTRIES = 1 << 23
+_KEPT_ENTRIES = 1 << 22
 
 
 def row_slices(rows: int, width: int) -> list[slice]:
@@ -21,15 +21,19 @@ class Blocks:
     Every product is a sum over blocks, so memory does not grow with the features derived.
     """
 
-    def __init__(self, rows: int, build: Callable[[slice], np.ndarray]) -> None:
+    def __init__(self, rows: int, build: Callable[[slice], np.ndarray], keep: bool = True) -> None:
         self.rows, self._build = rows, build
         self.width = build(slice(0, 1)).shape[1]
         self._slices = row_slices(rows, self.width)
-        small = rows * self.width <= _KEPT_ENTRIES
+        small = keep and rows * self.width <= _KEPT_ENTRIES
         self._kept = [build(part) for part in self._slices] if small else None
 
     def __iter__(self) -> Iterator[tuple[slice, np.ndarray]]:
         return zip(self._slices, self._kept or map(self._build, self._slices), strict=True)
+
+    def __getstate__(self) -> dict[str, object]:
+        """`build` is usually a closure, so a pickle holds the blocks themselves."""
+        return vars(self) | {"_build": None, "_kept": [block for _, block in self]}
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """X @ coefficients."""

@@ -1,0 +1,78 @@
+"""How often 95% intervals for an adjusted effect hold the truth."""
+
+import numpy as np
+
+import whyfor as wf
+from benchmarks.harness import coverage_cells, header, row
+
+RUNS = {"regression": 2000, "weighting": 2000, "aipw": 500, "dml": 300}
+GRAPH = "{a b c} -> {t y}; t -> y"
+
+
+def logistic(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def draw(scenario, rng):
+    """The table, the true effect, and the options that the scenario calls for."""
+    rows = {"200 rows": 200, "rare treatment": 2000}.get(scenario, 1000)
+    a, b = rng.normal(size=(2, rows))
+    c, noise, options = rng.integers(0, 2, rows), rng.normal(size=rows), {}
+    log_odds, baseline = 0.5 * a - 0.4 * b + 0.4 * (c - 0.5), a + 0.5 * b + c
+    chance, group = rng.random(rows), np.arange(rows) // 20
+    if scenario == "curved":
+        log_odds = log_odds + 0.6 * np.abs(a) - 0.5
+        baseline = baseline + a**2 + np.sin(2 * b) + 0.5 * a * b
+    elif scenario == "rare treatment":
+        log_odds = log_odds - 3.7
+    elif scenario == "clustered":
+        chance, noise = rng.random(50)[group], noise + rng.normal(size=50)[group]
+        options = {"cluster": "group"}
+    elif scenario == "unequal variance":
+        log_odds = log_odds - 2
+    t = (chance < logistic(log_odds)).astype(float)
+    if scenario == "unequal variance":
+        noise *= 1 + 4 * t
+    elif scenario == "dose":
+        t, options = log_odds + rng.normal(size=rows), {"contrast": (0, 1)}
+    y, truth = baseline + t * (1 + 0.5 * a) + noise, 1.0
+    if scenario == "binary outcome":
+        y = rng.random(rows) < logistic(0.5 * baseline + 0.7 * t - 1)
+        nodes, weights = np.polynomial.hermite_e.hermegauss(40)
+        scores = 0.5 * (1.25**0.5 * nodes + np.array([[0], [1]])) - 1
+        truth = np.mean((logistic(scores + 0.7) - logistic(scores)) @ weights) / weights.sum()
+    elif scenario == "missing outcomes":
+        y[rng.random(rows) < logistic(0.7 * a + 0.5 * t - 1.5)] = np.nan
+    return {"a": a, "b": b, "c": c, "t": t, "y": y, "group": group}, truth, options
+
+
+SCENARIOS = {
+    "linear": RUNS,
+    # A straight-line model is wrong here, and no interval can make up for that.
+    "curved": ("aipw", "dml"),
+    "unequal variance": RUNS,
+    "clustered": RUNS,
+    "rare treatment": RUNS,
+    "binary outcome": RUNS,
+    "200 rows": RUNS,
+    "missing outcomes": RUNS,
+    "dose": ("regression", "aipw", "dml"),
+}
+
+
+def run(*methods):
+    estimand = wf.identify(GRAPH, "t", "y")
+    header("Method", "Scenario", "Covered", "Runs", "93% to 97%", "Refused")
+    for method in methods or RUNS:
+        for number, scenario in enumerate(SCENARIOS):
+            covered = []
+            for seed in range(RUNS[method]) if method in SCENARIOS[scenario] else ():
+                data, truth, options = draw(scenario, np.random.default_rng([number, seed]))
+                try:
+                    low, high = wf.estimate(estimand, data, method=method, **options).interval()
+                except wf.NoOverlap:
+                    continue
+                covered.append(low <= truth <= high)
+            if covered:
+                cells = coverage_cells(sum(covered), len(covered))
+                row(f"`{method}`", scenario, *cells, RUNS[method] - len(covered))

@@ -1,0 +1,88 @@
+"""Finding regions of the covariates that hold much of a population and none of an arm.
+
+`donors` marks the arm's rows, and `weights` are each row's share of the population.
+"""
+
+import numpy as np
+
+from whyfor.learners.covariates import take_rows
+from whyfor.stats.blocks import row_slices
+
+_HARDLY_ANY = 10
+_HARDLY_ANY_RATIO = 0.03
+# An empty region counts only if an even spread would have put this many of the arm's rows there.
+_EXPECTED_IN_REGION = 10
+_EXPECTED_IN_TAIL = 60
+_EXPECTED_IN_CORNER = 100
+_CORNER_CUTS = 300
+_FEWEST_SHARED = 2
+
+
+def beyond_donors(
+    chance: np.ndarray, thin: np.ndarray, donors: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The largest stretch of thin rows, from the least likely on, with hardly any donors."""
+    rows = np.flatnonzero(thin)
+    rows = rows[np.argsort(chance[rows], kind="stable")]
+    found, expected = np.cumsum(donors[rows]), np.cumsum(weights[rows]) * donors.sum()
+    empty = (found < _HARDLY_ANY) & (found <= _HARDLY_ANY_RATIO * expected)
+    ends = np.flatnonzero(empty & (expected >= _EXPECTED_IN_REGION))
+    alone = np.zeros(len(chance), bool)
+    alone[rows[: ends[-1] + 1 if len(ends) else 0]] = True
+    return alone
+
+
+def outside_ranges(matrix: np.ndarray, donors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Rows that one column alone puts where the arm has none, such as a level never treated."""
+    alone, count = np.zeros(len(matrix), bool), donors.sum()
+    for column, own in zip(matrix.T, take_rows(matrix, donors).T, strict=True):
+        low, high = own.min(), own.max()
+        outside = (column < low) | (column > high)
+        if count * (weights @ outside) >= (
+            _EXPECTED_IN_TAIL if low < high else _EXPECTED_IN_REGION
+        ):
+            alone |= outside
+    return alone
+
+
+def are_disjoint(matrix: np.ndarray, chance: np.ndarray, donors: np.ndarray) -> bool:
+    """Whether some column, or the model, leaves the two arms with almost no range in common."""
+    for column in (chance, *matrix.T):
+        own, rest = column[donors], column[~donors]
+        low, high = max(own.min(), rest.min()), min(own.max(), rest.max())
+        if min(np.sum((side >= low) & (side <= high)) for side in (own, rest)) < _FEWEST_SHARED:
+            return True
+    return False
+
+
+def empty_corner(matrix: np.ndarray, donors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The largest region with no donors that a threshold on each of two columns marks out."""
+    count, width = donors.sum(), matrix.shape[1]
+    if not 2 <= width <= _CORNER_CUTS or count < _EXPECTED_IN_CORNER:
+        return np.zeros(len(matrix), bool)
+    sample = np.sort(matrix[:: 1 + len(matrix) // 1000], axis=0)
+    each = min(7, _CORNER_CUTS // width)
+    quantiles = sample[np.arange(1, each + 1) * len(sample) // (each + 1)].T
+    # A cut at the top divides nothing, so it moves to the bottom, as for a common indicator.
+    cuts = [
+        np.unique(np.where(q < sample[-1, j], q, sample[0, j])) for j, q in enumerate(quantiles)
+    ]
+    columns, cut = np.repeat(np.arange(width), list(map(len, cuts))), np.concatenate(cuts)
+    both = np.zeros((2, len(cut), len(cut)))
+    for rows in row_slices(len(matrix), len(cut)):
+        above = (matrix[rows].T[columns] > cut[:, None]).astype(np.float32)
+        own = above[:, donors[rows]]
+        both += [own @ own.T, (above * weights[rows].astype(np.float32)) @ above.T]
+    found, shares = (_corners(one, total) for one, total in zip(both, (count, 1), strict=True))
+    shares *= found == 0
+    corner, first, second = np.unravel_index(shares.argmax(), shares.shape)
+    if count * shares.max() < _EXPECTED_IN_CORNER:
+        return np.zeros(len(matrix), bool)
+    sides = [matrix[:, columns[k]] > cut[k] for k in (first, second)]
+    return (sides[0] == (corner < 2)) & (sides[1] == (corner == 0))
+
+
+def _corners(above_both: np.ndarray, total: float) -> np.ndarray:
+    """Totals above both cuts, above the first only, and above neither."""
+    above = np.diag(above_both)[:, None]
+    return np.array([above_both, above - above_both, total - above - above.T + above_both])

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.interpolate import CubicSpline
+from sklearn.ensemble import RandomForestRegressor
+
+from whyfor.learners import Covariates, Task, cross_fit
+from whyfor.stats.splines import cardinal_basis
+
+
+def task(target, inputs):
+    covariates = Covariates.of(inputs, [f"x{j}" for j in range(inputs.shape[1])])
+    return Task(
+        "y", covariates, target, np.ones(len(target)), np.arange(len(target)) * 5 // len(target)
+    )
+
+
+@pytest.mark.parametrize("model", ["auto", "linear", RandomForestRegressor(20)])
+def test_held_out_predictions_learn_nothing_from_pure_noise(model):
+    rng = np.random.default_rng(0)
+    inputs, target = rng.normal(size=(1000, 30)), rng.normal(size=1000)
+    predicted = cross_fit(model, task(target, inputs)).held_out[:, 0]
+    assert np.mean((target - predicted) ** 2) > 0.995 * target.var()
+
+
+def test_the_automatic_model_finds_curves_and_interactions():
+    rng = np.random.default_rng(0)
+    inputs, new = rng.uniform(-2, 2, (2, 4000, 6))
+
+    def truth(x):
+        return np.sin(2 * x[:, 0]) + x[:, 1] ** 2 + 2 * (x[:, 2] > 0) * (x[:, 3] > 0)
+
+    problem = task(truth(inputs) + rng.normal(size=4000), inputs)
+    fit = cross_fit("auto", problem)
+    assert np.std(fit.held_out[:, 0] - truth(inputs)) < 0.35
+    assert np.std(fit.predict(problem.covariates.like(new))[:, 0] - truth(new)) < 0.35
+
+
+@given(st.lists(st.floats(0.2, 2), min_size=1, max_size=10))
+def test_spline_basis_agrees_with_scipy(gaps):
+    knots = np.cumsum([0, *gaps])
+    x = np.linspace(knots[0], knots[-1], 50)
+    expected = CubicSpline(knots, np.eye(len(knots)))(x)
+    assert cardinal_basis(x, knots) == pytest.approx(expected, abs=1e-7)
