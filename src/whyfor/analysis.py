@@ -1,15 +1,18 @@
 """All four steps in one call."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from whyfor.binding import bind
 from whyfor.display import Block, Bullets, Heading, Result, plain
-from whyfor.errors import NotIdentified
-from whyfor.estimation import Effect, Estimator, estimate
+from whyfor.errors import Error, NotIdentified
+from whyfor.estimation import Effect, Estimator, bounds, estimate
 from whyfor.estimation.breakdown import Breakdown
 from whyfor.graph import GraphLike, Names, as_graph
 from whyfor.identification import Estimand, Identifier, identify
+from whyfor.identification.strategies import BOUNDS_OFFER
 from whyfor.refutation import Refutations, refute
 from whyfor.refutation.entry import Checks, resolve_checks
 from whyfor.table import as_table
@@ -43,10 +46,12 @@ def analyze(
     outcome: Names,
     *,
     effect: str = "total",
+    mediators: Names | None = None,
     strategy: str | Identifier | None = None,
     method: str | Estimator | None = None,
     among: str | None = None,
     contrast: Any = None,
+    hold: Any = None,
     scale: str = "difference",
     by: str | None = None,
     weights: str | None = None,
@@ -68,10 +73,27 @@ def analyze(
     table = as_table(data)
     binding = bind(as_graph(graph), table.names)
     treatments, outcomes = binding.nodes(treatment), binding.nodes(outcome)
+    through = None if mediators is None else binding.nodes(mediators)
+    if isinstance(hold, Mapping):
+        hold = {binding.column(name): value for name, value in hold.items()}
+    sampling: dict[str, Any] = {
+        "weights": binding.column(weights) if isinstance(weights, str) else weights,
+        "cluster": binding.column(cluster) if isinstance(cluster, str) else cluster,
+        "missing": missing,
+    }
     try:
-        estimand = identify(binding.graph, treatments, outcomes, effect=effect, strategy=strategy)
+        estimand = identify(
+            binding.graph, treatments, outcomes, effect=effect, mediators=through, strategy=strategy
+        )
     except NotIdentified as failure:
-        failure.args = (" ".join([str(failure), *binding.notes]),)
+        message = str(failure)
+        if BOUNDS_OFFER in message:
+            # Where the outcome's limits are plain, the offer comes with its numbers.
+            with suppress(Error):
+                found = bounds(table, treatments, outcomes[0], contrast=contrast, **sampling)
+                offer = f"With no assumptions, whyfor.bounds gives this much. {found.sentence}"
+                message = message.replace(BOUNDS_OFFER, offer)
+        failure.args = (" ".join([message, *binding.notes]),)
         raise
     estimand = replace(estimand, notes=(*estimand.notes, *binding.notes))
     estimated = estimate(
@@ -80,13 +102,12 @@ def analyze(
         method=method,
         among=among,
         contrast=contrast,
+        hold=hold,
         scale=scale,
-        weights=binding.column(weights) if isinstance(weights, str) else weights,
-        cluster=binding.column(cluster) if isinstance(cluster, str) else cluster,
-        missing=missing,
         extrapolate=extrapolate,
         folds=binding.column(folds) if isinstance(folds, str) else folds,
         seed=seed,
+        **sampling,
     )
     groups = None if by is None else estimated.groups(binding.column(by))
     refutations = refute(estimated, checks, simulations=simulations, seed=seed)

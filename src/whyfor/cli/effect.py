@@ -1,12 +1,12 @@
 """whyfor effect"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from cyclopts import Parameter
-
+from whyfor.cli.identify import Several, with_choices
 from whyfor.cli.inputs import FileOptions, Names, load_graph
 from whyfor.cli.output import show
+from whyfor.errors import OptionError
 
 
 def effect(
@@ -17,10 +17,14 @@ def effect(
     treatment: Names,
     outcome: str,
     effect: str = "total",
+    mediators: Several = None,
     strategy: str | None = None,
+    adjust: Several = None,
+    instruments: Several = None,
     method: str | None = None,
     among: str | None = None,
-    contrast: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    contrast: Several = None,
+    hold: Several = None,
     scale: str = "difference",
     by: str | None = None,
     weights: str | None = None,
@@ -28,9 +32,11 @@ def effect(
     missing: str | None = None,
     extrapolate: bool = False,
     folds: str = "5",
-    checks: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    checks: Several = None,
     simulations: int | None = None,
     seed: int = 0,
+    bounds: bool = False,
+    limits: tuple[float, float] | None = None,
     json: bool = False,
     file: FileOptions | None = None,
 ) -> None:
@@ -41,11 +47,15 @@ def effect(
         graph: A graph file, or text such as "age -> {signup spend}; signup -> spend".
         treatment: One column or several.
         outcome: The column whose change is asked about.
-        effect: Which effect.
-        strategy: Use this identification strategy only.
+        effect: total, direct, indirect or controlled.
+        mediators: For an effect other than the total. By default, all that lie between.
+        strategy: adjustment, frontdoor, formula or instrument. By default, the first that applies.
+        adjust: Hold these nodes fixed, if that is valid.
+        instruments: Use these as instruments, if they are valid.
         method: The estimator, such as aipw (the default), regression, weighting or dml.
-        among: all, treated, untreated or overlap.
+        among: all, treated, untreated or overlap. For an instrument, compliers or all.
         contrast: FROM TO. With several treatments, all the FROM values and then all the TO values.
+        hold: For a controlled effect, the value of each mediator, in order or as NAME=VALUE.
         scale: difference, ratio or odds_ratio.
         by: Also give the effect in each group of this column.
         weights: A column of sampling weights.
@@ -56,10 +66,14 @@ def effect(
         checks: The checks to run, or none.
         simulations: Replicates for each check that re-estimates.
         seed: Sets the folds and the simulations.
+        bounds: In place of an estimate, give bounds that hold under any confounding.
+        limits: LOW HIGH, the range that the outcome could take, for bounds.
         json: Print JSON, and nothing else.
     """
+    from whyfor import estimation
     from whyfor.analysis import analyze
-    from whyfor.errors import OptionError
+    from whyfor.binding import bind
+    from whyfor.table import as_table
 
     model, count = load_graph(graph), len(treatment)
     named = [*model.observed, *treatment, outcome, *filter(None, (by, weights, cluster, folds))]
@@ -69,25 +83,37 @@ def effect(
         raise OptionError(f"--contrast takes {2 * count} values: from, and then to.")
     if checks is not None:
         checks = [name for names in checks for name in names.split(",") if name != "none"]
-    analysis = analyze(
-        (file or FileOptions()).read(data, named),
-        model,
-        treatment,
-        outcome,
-        effect=effect,
-        strategy=strategy,
-        method=method,
-        among=among,
-        contrast=contrast and (contrast[:count], contrast[count:]),
-        scale=scale,
-        by=by,
-        weights=weights,
-        cluster=cluster,
-        missing=missing,
-        extrapolate=extrapolate,
-        folds=int(folds) if folds.isdecimal() else folds,
-        checks=checks,
-        simulations=simulations,
-        seed=seed,
-    )
-    show(analysis, json)
+    sides = contrast and (contrast[:count], contrast[count:])
+    shared: dict[str, Any] = {"weights": weights, "cluster": cluster, "missing": missing}
+    options: dict[str, Any] = {
+        "effect": effect,
+        "mediators": mediators,
+        "strategy": with_choices(strategy, adjust, instruments),
+        "method": method,
+        "among": among,
+        "hold": _held_values(hold),
+        "scale": scale,
+        "by": by,
+        "extrapolate": extrapolate,
+        "folds": int(folds) if folds.isdecimal() else folds,
+        "checks": checks,
+        "simulations": simulations,
+        "seed": seed,
+    }
+    table = as_table((file or FileOptions()).read(data, named))
+    if not (bounds or limits):
+        show(analyze(table, model, treatment, outcome, contrast=sides, **shared, **options), json)
+        return
+    defaults = analyze.__kwdefaults__ or {}
+    for name in (name for name, value in options.items() if value != defaults[name]):
+        raise OptionError(f"Bounds have no use for --{name}. Leave it out.")
+    column = bind(model, table.names).column
+    shared |= {name: column(shared[name]) for name in ("weights", "cluster") if shared[name]}
+    asked = list(map(column, treatment)), column(outcome)
+    show(estimation.bounds(table, *asked, limits=limits, contrast=sides, **shared), json)
+
+
+def _held_values(words: list[str] | None) -> list[str] | dict[str, str] | None:
+    if words and all("=" in word.strip("=") for word in words):
+        return dict(word.split("=", 1) for word in words)
+    return words

@@ -1,7 +1,17 @@
 """whyfor identify"""
 
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
 from whyfor.cli.inputs import Names, load_graph
 from whyfor.cli.output import show
+from whyfor.errors import OptionError, choose
+
+if TYPE_CHECKING:
+    from whyfor.identification import Identifier
+
+Several = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 
 def identify(
@@ -10,22 +20,51 @@ def identify(
     treatment: Names,
     outcome: str,
     effect: str = "total",
+    mediators: Several = None,
     strategy: str | None = None,
+    adjust: Several = None,
+    instruments: Several = None,
     json: bool = False,
 ) -> None:
-    """Say whether and how data could give an effect.
+    """Say whether and how data could give an effect, by every strategy that applies.
 
     Args:
         graph: A graph file, or text such as "age -> {signup spend}; signup -> spend".
         treatment: One node or several.
         outcome: The node whose change is asked about.
-        effect: Which effect.
-        strategy: Use this identification strategy only.
+        effect: total, direct, indirect or controlled.
+        mediators: For an effect other than the total. By default, all that lie between.
+        strategy: adjustment, frontdoor, formula or instrument. By default, the first that applies.
+        adjust: Hold these nodes fixed, if that is valid.
+        instruments: Use these as instruments, if they are valid.
         json: Print JSON, and nothing else.
     """
     from whyfor import identification
 
+    chosen = with_choices(strategy, adjust, instruments)
     estimand = identification.identify(
-        load_graph(graph), treatment, outcome, effect=effect, strategy=strategy
+        load_graph(graph), treatment, outcome, effect=effect, mediators=mediators, strategy=chosen
     )
     show(estimand, json)
+
+
+def with_choices(
+    strategy: str | None, adjust: list[str] | None, instruments: list[str] | None
+) -> "str | Identifier | None":
+    """A strategy's name, with the covariates or the instruments that the user chose."""
+    from whyfor.identification import Adjustment, FrontDoor, Instrument, Mediation
+
+    name = strategy or ("adjustment" if instruments is None else "instrument")
+    if instruments is not None and name != "instrument":
+        raise OptionError(f"Instruments have no use with strategy={name!r}.")
+    if adjust is None and instruments is None:
+        return strategy
+    if name == "formula":
+        raise OptionError("The general formula finds its own covariates, and takes no others.")
+    chosen: dict[str, Identifier] = {
+        "adjustment": Adjustment(adjust),
+        "frontdoor": FrontDoor(given=adjust),
+        "instrument": Instrument(instruments, adjust),
+        "mediation": Mediation(adjust),
+    }
+    return chosen[choose("strategy", name, chosen)]

@@ -5,8 +5,9 @@ from whyfor.estimation.design import Design
 from whyfor.estimation.dml import DML
 from whyfor.estimation.effect import Effect
 from whyfor.estimation.entry import estimate
+from whyfor.estimation.limits import Bounds, bounds
 from whyfor.estimation.protocol import Estimator, Fit, Supports
-from whyfor.estimation.registry import ESTIMATORS
+from whyfor.estimation.registry import ESTIMATORS, estimators_for
 from whyfor.estimation.regression import Regression
 from whyfor.estimation.result import Estimate
 from whyfor.estimation.target import Target
@@ -16,6 +17,7 @@ __all__ = [
     "AIPW",
     "DML",
     "ESTIMATORS",
+    "Bounds",
     "Design",
     "Effect",
     "Estimate",
@@ -25,5 +27,7 @@ __all__ = [
     "Supports",
     "Target",
     "Weighting",
+    "bounds",
     "estimate",
+    "estimators_for",
 ]

@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from whyfor.errors import OptionError, choose, quoted
+from whyfor.errors import OptionError, choose
 from whyfor.estimation.design import Design
 from whyfor.estimation.effect import Effect
 from whyfor.estimation.encoding import Sampling, encode
+from whyfor.estimation.held import complete_pairs, named_pairs
 from whyfor.estimation.protocol import Estimator
-from whyfor.estimation.registry import DEFAULTS, ESTIMATORS
+from whyfor.estimation.registry import resolve
 from whyfor.estimation.study import Study
-from whyfor.estimation.target import contrast_pairs, make_target
+from whyfor.estimation.target import make_target
 from whyfor.identification import Estimand
 from whyfor.runtime import serial_blas
 from whyfor.table import as_table
@@ -22,6 +23,7 @@ def estimate(
     method: str | Estimator | None = None,
     among: str | None = None,
     contrast: Any = None,
+    hold: Any = None,
     scale: str = "difference",
     weights: str | None = None,
     cluster: str | None = None,
@@ -35,9 +37,12 @@ def estimate(
     Args:
         estimand: What `identify` returned.
         data: A pandas, Polars or Arrow frame. It is never changed.
-        method: An estimator's name or settings object. The default is cross-fitted `aipw`.
-        among: "all" (the default), "treated", "untreated" or "overlap".
+        method: An estimator's name or settings object. The default is flexible and cross-fitted;
+            "regression" is the linear model of any strategy.
+        among: "all" (the default), "treated", "untreated" or "overlap". For an instrument,
+            "compliers" (the default), or "all" if the effect is the same in every row.
         contrast: `(from, to)`. With several treatments, each side has a value for each.
+        hold: For a controlled effect, the mediator's value, or a mapping with one for each.
         scale: "difference", "ratio" or "odds_ratio".
         weights: A column of sampling weights.
         cluster: A column that groups rows which are not independent.
@@ -51,36 +56,21 @@ def estimate(
         raise OptionError(
             "estimate takes an estimand first: estimate(identify(graph, t, y), data)."
         )
-    estimator = _resolve(method, estimand)
+    estimator = resolve(method, estimand.strategy)
     supports, sampling = estimator.supports, Sampling(weights, cluster, missing, folds, seed)
     among = supports.populations[0] if among is None else among
     _refuse_unsupported(estimator, among, sampling, extrapolate)
     table, curved = as_table(data), supports.dose != "line"
-    pairs = contrast_pairs(contrast, estimand.treatments)
+    named = named_pairs(estimand.question, contrast, hold)
     with serial_blas():
-        design, notes = encode(table, estimand, sampling, curved, pairs)
+        design, notes = encode(table, estimand, sampling, curved, named)
         _refuse_unsupported_data(estimator, design)
+        pairs = None
+        if named is not None:
+            pairs, defaults = complete_pairs(estimand.question, design.treatment, named)
+            notes += defaults
         target = make_target(design.treatment, pairs, among, scale, curved, extrapolate)
         return Effect.of(estimand, Study.run(design, target, estimator), table, notes)
-
-
-def _resolve(method: str | Estimator | None, estimand: Estimand) -> Estimator:
-    if method is None:
-        method = DEFAULTS[choose("strategy", estimand.strategy, DEFAULTS)]
-    if isinstance(method, str):
-        method = ESTIMATORS[choose("method", method, ESTIMATORS)]
-    if isinstance(method, type) or not isinstance(method, Estimator):
-        raise OptionError(
-            "method takes a name, or a settings object such as AIPW(outcome_model=learner), "
-            f"not {method!r}."
-        )
-    if estimand.strategy not in method.supports.strategies:
-        able = [n for n, one in ESTIMATORS.items() if estimand.strategy in one.supports.strategies]
-        raise OptionError(
-            f"{method.name} cannot estimate by the {estimand.strategy} strategy. Use "
-            f"{quoted(able, 'or')}."
-        )
-    return method
 
 
 def _refuse_unsupported(
@@ -110,7 +100,8 @@ def _refuse_unsupported_data(estimator: Estimator, design: Design) -> None:
             "Use the default method, or recode the dose as levels."
         )
     if not (supports.missing_outcomes or design.is_complete):
+        usual = resolve(None, design.estimand.strategy).supports.missing_outcomes
         raise OptionError(
             f"{estimator.name} cannot allow for the {(~design.observed).sum():,} rows that lack "
-            f"{design.outcome_column.name}. Use the default method, or missing='drop'."
+            f"{design.outcome_column.name}. Use {'the default method, or ' * usual}missing='drop'."
         )

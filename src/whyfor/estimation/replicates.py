@@ -9,7 +9,7 @@ import numpy as np
 from whyfor.estimation.design import Design
 from whyfor.learners import Covariates
 
-Change = Literal["treatment", "weights", "covariate"]
+Change = Literal["treatment", "instruments", "weights", "covariate"]
 EXTRA_COVARIATE = "(random)"
 
 
@@ -18,8 +18,8 @@ class Replicates:
     """One random draw for each unit, rotated by another amount in each replicate.
 
     Units are rows or clusters, in random order, so a rotation is as good as a fresh shuffle and
-    costs no random numbers. A draw is the row whose `treatment` to take, a multiplier for the
-    `weights`, or the value of one more `covariate`.
+    costs no random numbers. A draw is the row whose `treatment` or `instruments` to take, a
+    multiplier for the `weights`, or the value of one more `covariate`.
     """
 
     change: Change
@@ -59,6 +59,9 @@ class Replicates:
         draws = draws if self.units is None else draws[self.units]
         if self.change == "treatment":
             return replace(design, treatment=design.treatment.take(draws))
+        if self.change == "instruments":
+            shuffled = tuple(column.take(draws) for column in design.roles["instruments"])
+            return replace(design, roles={**design.roles, "instruments": shuffled})
         if self.change == "weights":
             return replace(design, weights=design.weights * draws).take(draws > 0)
         extra = Covariates.of(draws[:, None], [EXTRA_COVARIATE])

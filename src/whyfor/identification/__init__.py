@@ -2,6 +2,12 @@
 
 from whyfor.identification.adjustment import Adjustment, adjustment_sets
 from whyfor.identification.estimand import Estimand
+from whyfor.identification.expression import Expression
+from whyfor.identification.formula import Formula
+from whyfor.identification.frontdoor import FrontDoor
+from whyfor.identification.id_algorithm import interventional
+from whyfor.identification.instrument import Instrument, instruments
+from whyfor.identification.mediation import Mediation
 from whyfor.identification.question import Question
 from whyfor.identification.strategies import STRATEGIES, Identifier, identify
 
@@ -9,8 +15,15 @@ __all__ = [
     "STRATEGIES",
     "Adjustment",
     "Estimand",
+    "Expression",
+    "Formula",
+    "FrontDoor",
     "Identifier",
+    "Instrument",
+    "Mediation",
     "Question",
     "adjustment_sets",
     "identify",
+    "instruments",
+    "interventional",
 ]

@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from whyfor.errors import NotIdentified, listing
-from whyfor.graph import GraphLike, Names
+from whyfor.graph import Graph, GraphLike, Names
 from whyfor.graph.paths import Separators, open_path
 from whyfor.graph.structure import closure
-from whyfor.identification.estimand import Estimand
+from whyfor.graph.views import spell_path, without
+from whyfor.identification.estimand import Estimand, common_notes, no_interference
+from whyfor.identification.expression import probability, product, total
 from whyfor.identification.question import Question
 
 
@@ -21,21 +24,23 @@ class Criterion:
     def __init__(self, question: Question) -> None:
         graph, treatments = question.graph, set(question.treatments)
         self.question = question
-        self.affected = closure(graph.children, treatments)
-        self.on_causal_paths = self.affected & closure(
-            graph.parents, [question.outcome], stop=treatments
-        )
+        self.affected, self.on_causal_paths = question.affected, question.on_causal_paths
         self.forbidden = closure(graph.children, self.on_causal_paths) | treatments
-        self.backdoor_graph = graph.without(
+        self._first_edges = [
             (t, child) for t in treatments for child in graph.children[t]
             if child in self.on_causal_paths
-        )  # fmt: skip
+        ]  # fmt: skip
+        self.backdoor_view = without(graph, self._first_edges)
+
+    @cached_property
+    def backdoor_graph(self) -> Graph:
+        return self.question.graph.without(self._first_edges)
 
     def separators(self, also_measured: Collection[str] = ()) -> Separators:
         question, graph = self.question, self.question.graph
         allowed = {*graph.observed, *also_measured} - self.forbidden
         return Separators(
-            self.backdoor_graph, question.treatments, [question.outcome], allowed, graph.selected
+            self.backdoor_view, question.treatments, [question.outcome], allowed, graph.selected
         )
 
     def biased_selection(self) -> list[str]:
@@ -60,7 +65,9 @@ class Criterion:
 
     def open_path(self, given: Collection[str]) -> str | None:
         question = self.question
-        return self.backdoor_graph.open_path(question.treatments, question.outcome, given)
+        held = {*given, *question.graph.selected}
+        path = open_path(self.backdoor_view, question.treatments, {question.outcome}, held)
+        return None if path is None else spell_path(path)
 
     def failure(self) -> NotIdentified:
         """Why no set is valid, and what would help."""
@@ -91,7 +98,7 @@ class Criterion:
         question, graph = self.question, self.question.graph
         measured = self.separators().candidates | graph.selected
         for nodes in Separators(
-            self.backdoor_graph,
+            self.backdoor_view,
             question.treatments,
             [question.outcome],
             graph.latent - self.forbidden,
@@ -102,7 +109,7 @@ class Criterion:
     def _remedy_without_a_named_cause(self) -> str:
         question, graph = self.question, self.question.graph
         given = self.separators().candidates | graph.selected
-        path = open_path(self.backdoor_graph, question.treatments, {question.outcome}, given) or []
+        path = open_path(self.backdoor_view, question.treatments, {question.outcome}, given) or []
         if "<->" in path:
             at = path.index("<->")
             return f"Measure the common causes of {path[at - 1]} and {path[at + 1]} to close it."
@@ -139,11 +146,10 @@ class Adjustment:
                 raise criterion.failure()
             chosen = efficient
         # Sorted, so that the way a graph is written cannot change a seeded result.
-        return _estimand(criterion, tuple(sorted(set(chosen) - graph.selected)))
+        return _estimand(question, tuple(sorted(set(chosen) - graph.selected)))
 
 
-def _estimand(criterion: Criterion, adjustment: tuple[str, ...]) -> Estimand:
-    question, graph = criterion.question, criterion.question.graph
+def _estimand(question: Question, adjustment: tuple[str, ...]) -> Estimand:
     treatment, outcome = listing(question.treatments), question.outcome
     causes, held = ", ".join(question.treatments), listing(adjustment)
     target = f"E[{outcome} | do({causes})]"
@@ -158,15 +164,14 @@ def _estimand(criterion: Criterion, adjustment: tuple[str, ...]) -> Estimand:
         approach = "Identified with no adjustment: by the graph, nothing confounds the two."
         formula = f"{target} = E[{outcome} | {causes}]"
         assumptions = [f"No hidden confounding: {treatment} is as good as random."]
-    assumptions.append(f"No interference: a row's {outcome} depends on its own treatment only.")
-    notes = []
-    if graph.selected:
-        notes.append(f"The effect is for rows selected on {listing(sorted(graph.selected))}.")
-    if not criterion.on_causal_paths:
-        notes.append(
-            f"The graph has no causal path from {treatment} to {outcome}, so it says that the "
-            "effect is zero."
-        )
+    conditional = probability([outcome], question.treatments + adjustment)
     return Estimand(
-        question, "adjustment", approach, formula, tuple(assumptions), adjustment, tuple(notes)
+        question,
+        "adjustment",
+        approach,
+        formula,
+        (*assumptions, no_interference(question)),
+        adjustment,
+        common_notes(question),
+        expression=total(adjustment, product([probability(adjustment), conditional])),
     )

@@ -1,13 +1,26 @@
 """What to estimate, and under which assumptions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from whyfor.display import Block, Bullets, Heading, Result, plain
 from whyfor.errors import listing
 from whyfor.graph import Graph
+from whyfor.identification.expression import Expression
+from whyfor.identification.notation import LATEX, equation
 from whyfor.identification.question import Question
+
+_LONGEST_PRINTED = 1_500
+
+
+@dataclass(frozen=True)
+class Period:
+    """One step of the g-formula: covariates that are new to the history, and then a treatment."""
+
+    treatment: str
+    covariates: tuple[str, ...]
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,6 +37,9 @@ class Estimand(Result):
     notes: tuple[str, ...] = ()
     roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
     """Other nodes that the strategy needs measured, by role, such as its instruments."""
+    expression: Expression | None = field(default=None, compare=False)
+    """The outcome's distribution under the intervention, where the strategy gives it."""
+    periods: tuple[Period, ...] = ()
 
     @property
     def graph(self) -> Graph:
@@ -37,6 +53,27 @@ class Estimand(Result):
     def outcome(self) -> str:
         return self.question.outcome
 
+    @property
+    def instruments(self) -> tuple[str, ...]:
+        return self.roles.get("instruments", ())
+
+    @property
+    def mediators(self) -> tuple[str, ...]:
+        return self.roles.get("mediators", self.question.mediators)
+
+    @cached_property
+    def alternatives(self) -> tuple["Estimand", ...]:
+        """The same question under each other strategy that applies, in the default order."""
+        from whyfor.identification.strategies import other_estimands
+
+        return tuple(other_estimands(self))
+
+    @property
+    def latex(self) -> str | None:
+        if self.expression is None:
+            return None
+        return equation(self.outcome, self.treatments, self.expression, LATEX)
+
     def approach_blocks(self) -> list[Block]:
         notes = list(self.notes)
         if hidden := sorted(self.graph.latent):
@@ -44,13 +81,30 @@ class Estimand(Result):
         return [
             Heading(f"What is {self.question}?"),
             " ".join([self.approach, *notes]),
-            self.formula,
+            self._printed_formula(),
         ]
 
     def blocks(self) -> list[Block]:
-        return [*self.approach_blocks(), Heading("Assumptions"), Bullets(self.assumptions)]
+        blocks = [*self.approach_blocks(), Heading("Assumptions"), Bullets(self.assumptions)]
+        shown = {str(self.expression): self.strategy}
+        for other in self.alternatives:
+            blocks.append(Heading(f"Also by {other.strategy}"))
+            same = shown.setdefault(str(other.expression), other.strategy)
+            if other.expression is not None and same != other.strategy:
+                blocks.append(f"The formula and the assumptions are those of {same}.")
+            else:
+                blocks += [other.approach, other._printed_formula(), Bullets(other.assumptions)]
+        return blocks
+
+    def _printed_formula(self) -> str:
+        if len(self.formula) <= _LONGEST_PRINTED:
+            return self.formula
+        return f"{self.formula[:_LONGEST_PRINTED]}... (cut short; to_dict() and --json have it all)"
 
     def to_dict(self) -> dict[str, Any]:
+        return self._summary() | {"alternatives": [one._summary() for one in self.alternatives]}
+
+    def _summary(self) -> dict[str, Any]:
         return plain(
             {
                 "treatments": self.treatments,
@@ -58,9 +112,35 @@ class Estimand(Result):
                 "effect": self.question.effect,
                 "strategy": self.strategy,
                 "adjustment": self.adjustment,
+                "instruments": self.instruments,
+                "mediators": self.mediators,
+                "approach": self.approach,
                 "formula": self.formula,
+                "latex": self.latex,
                 "assumptions": self.assumptions,
                 "hidden": self.graph.latent,
                 "notes": self.notes,
             }
         )
+
+
+def among_alike(nodes: Sequence[str]) -> str:
+    return f"among rows alike in {listing(nodes)}, " if nodes else ""
+
+
+def no_interference(question: Question) -> str:
+    return f"No interference: a row's {question.outcome} depends on its own treatment only."
+
+
+def common_notes(question: Question) -> tuple[str, ...]:
+    notes, selected = [], sorted(question.graph.selected)
+    if selected:
+        notes.append(f"The effect is for rows selected on {listing(selected)}.")
+    if not question.on_causal_paths:
+        notes.append(
+            f"The graph has no causal path from {listing(question.treatments)} to "
+            f"{question.outcome}, so it says that the effect is zero."
+        )
+        if question.outcome in question.graph.ancestors(question.treatments):
+            notes.append(f"In it {question.outcome} comes first; check the arrows' direction.")
+    return tuple(notes)

@@ -1,23 +1,33 @@
 """A causal question, checked against its graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from whyfor.errors import GraphError, choose, listing
+from whyfor.errors import GraphError, OptionError, choose, listing
 from whyfor.graph import Graph, GraphLike, Names, as_graph
+from whyfor.graph.structure import closure
 
-EFFECTS = ("total",)
+NATURAL_EFFECTS = ("direct", "indirect")
+EFFECTS = ("total", *NATURAL_EFFECTS, "controlled")
 
 
 @dataclass(frozen=True)
 class Question:
     graph: Graph
     treatments: tuple[str, ...]
+    """All that is set from outside: for a controlled effect, the mediators come last."""
     outcome: str
     effect: str = "total"
+    mediators: tuple[str, ...] = ()
 
     @classmethod
     def ask(
-        cls, graph: GraphLike, treatment: Names, outcome: Names, effect: str = "total"
+        cls,
+        graph: GraphLike,
+        treatment: Names,
+        outcome: Names,
+        effect: str = "total",
+        mediators: Names | None = None,
     ) -> "Question":
         graph = as_graph(graph)
         treatments, outcomes = graph.find(treatment), graph.find(outcome)
@@ -27,15 +37,66 @@ class Question:
             raise GraphError("Name one outcome, and ask again for each of the others.")
         if outcomes[0] in treatments:
             raise GraphError(f"{outcomes[0]} cannot be both the treatment and the outcome.")
-        for node in (*treatments, *outcomes):
-            if node in graph.latent or node in graph.selected:
-                mark = "latent" if node in graph.latent else "selected"
-                raise GraphError(
-                    f"{node} is marked {mark}, but a treatment or an outcome must be measured "
-                    "and must vary. Remove the mark."
+        require_measured(graph, (*treatments, *outcomes), "a treatment or an outcome")
+        question = cls(graph, treatments, outcomes[0], choose("effect", effect, EFFECTS))
+        if effect == "total":
+            if mediators is not None:
+                raise OptionError(
+                    "mediators= needs effect='direct', 'indirect' or 'controlled'. A total effect "
+                    "runs through all of them."
                 )
-        return cls(graph, treatments, outcomes[0], choose("effect", effect, EFFECTS))
+            return question
+        chosen = question._mediators(mediators)
+        held = chosen if effect == "controlled" else ()
+        return replace(question, treatments=treatments + held, mediators=chosen)
+
+    def _mediators(self, named: Names | None) -> tuple[str, ...]:
+        between = self.on_causal_paths - {self.outcome}
+        ends = f"{listing(self.treatments)} to {self.outcome}"
+        chosen = between.intersection(self.graph.observed) if named is None else named
+        if not (chosen := self.graph.find(chosen)):
+            raise GraphError(
+                f"The {self.effect} effect needs a measured mediator on a path from {ends}. Add "
+                "one, or ask for the total effect."
+            )
+        require_measured(self.graph, chosen, "a mediator")
+        if strays := [node for node in chosen if node not in between]:
+            raise GraphError(f"{listing(strays)} cannot mediate: no path from {ends} runs there.")
+        return chosen
+
+    @property
+    def held(self) -> tuple[str, ...]:
+        """The treatments that stay the same on both sides of the contrast."""
+        return self.mediators if self.effect == "controlled" else ()
+
+    @cached_property
+    def affected(self) -> frozenset[str]:
+        """The treatments and their descendants."""
+        return frozenset(closure(self.graph.children, self.treatments))
+
+    @cached_property
+    def on_causal_paths(self) -> frozenset[str]:
+        """The nodes after the last treatment on a directed path to the outcome, and the outcome."""
+        return self.affected & closure(self.graph.parents, [self.outcome], set(self.treatments))
+
+    @cached_property
+    def baseline(self) -> frozenset[str]:
+        """The measured nodes that no treatment affects."""
+        return frozenset(self.graph.observed) - self.affected - {self.outcome}
 
     def __str__(self) -> str:
+        varied = listing(self.treatments[: len(self.treatments) - len(self.held)])
         kind = "" if self.effect == "total" else f"{self.effect} "
-        return f"the {kind}effect of {listing(self.treatments)} on {self.outcome}"
+        if self.held:
+            return f"the effect of {varied} on {self.outcome} with {listing(self.held)} held fixed"
+        return f"the {kind}effect of {varied} on {self.outcome}"
+
+
+def require_measured(graph: Graph, nodes: tuple[str, ...], role: str) -> None:
+    for node in nodes:
+        if node in graph.latent or node in graph.selected:
+            mark = "latent" if node in graph.latent else "selected"
+            raise GraphError(
+                f"{node} is marked {mark}, but {role} must be measured and must vary. Remove the "
+                "mark."
+            )

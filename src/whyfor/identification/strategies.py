@@ -1,12 +1,21 @@
 """The registry of identification strategies, and the call that tries them."""
 
+from collections.abc import Iterator, Mapping
 from typing import Protocol, runtime_checkable
 
-from whyfor.errors import NotIdentified, choose
+from whyfor.errors import NotIdentified, OptionError, choose, listing, quoted
 from whyfor.graph import GraphLike, Names
 from whyfor.identification.adjustment import Adjustment
 from whyfor.identification.estimand import Estimand
-from whyfor.identification.question import Question
+from whyfor.identification.formula import Formula
+from whyfor.identification.frontdoor import FrontDoor
+from whyfor.identification.id_algorithm import Derivation
+from whyfor.identification.instrument import Instrument
+from whyfor.identification.mediation import Mediation
+from whyfor.identification.question import NATURAL_EFFECTS, Question
+
+BOUNDS_OFFER = "If the outcome is bounded, whyfor.bounds gives limits that need no assumptions."
+_MOST_TRIED = 20
 
 
 @runtime_checkable
@@ -15,7 +24,13 @@ class Identifier(Protocol):
         """Return the estimand, or raise `NotIdentified` with the reason."""
 
 
-STRATEGIES: dict[str, Identifier] = {"adjustment": Adjustment()}
+STRATEGIES: dict[str, Identifier] = {
+    "adjustment": Adjustment(),
+    "frontdoor": FrontDoor(),
+    "formula": Formula(),
+    "instrument": Instrument(),
+}
+_NATURAL: dict[str, Identifier] = {"mediation": Mediation()}
 
 
 def identify(
@@ -24,20 +39,91 @@ def identify(
     outcome: Names,
     *,
     effect: str = "total",
+    mediators: Names | None = None,
     strategy: str | Identifier | None = None,
 ) -> Estimand:
     """Find how data can give the effect of `treatment` on `outcome`, or raise `NotIdentified`.
 
-    `strategy` is a name or an identifier, such as `Adjustment(["age"])` for a set of your own.
+    Args:
+        graph: A `Graph`, or anything that it reads.
+        treatment: One node or several.
+        outcome: One node.
+        effect: "total"; "direct" or "indirect", which add up to it; or "controlled", the direct
+            effect with the mediators held at one value.
+        mediators: For those last three. By default, every measured node on a causal path.
+        strategy: "adjustment", "frontdoor", "formula" or "instrument", which by default are tried
+            in that order; or an identifier, such as `Adjustment(["age"])` or `Instrument("z")`.
     """
-    question = Question.ask(graph, treatment, outcome, effect)
-    if isinstance(strategy, Identifier):
-        return strategy.identify(question)
-    names = list(STRATEGIES) if strategy is None else [choose("strategy", strategy, STRATEGIES)]
-    failures = []
-    for name in names:
+    question = Question.ask(graph, treatment, outcome, effect, mediators)
+    if strategy is not None:
+        return _resolve(strategy, question).identify(question)
+    failures = {}
+    for name, identifier in _suited(question).items():
         try:
-            return STRATEGIES[name].identify(question)
+            return identifier.identify(question)
         except NotIdentified as failure:
-            failures.append(failure)
-    raise failures[0]
+            failures[name] = failure
+    raise _combined(question, failures)
+
+
+def other_estimands(estimand: Estimand) -> Iterator[Estimand]:
+    for name, identifier in _suited(estimand.question).items():
+        if name != estimand.strategy:
+            try:
+                yield identifier.identify(estimand.question)
+            except NotIdentified:
+                continue
+
+
+def _suited(question: Question) -> dict[str, Identifier]:
+    return _NATURAL if question.effect in NATURAL_EFFECTS else STRATEGIES
+
+
+def _resolve(strategy: str | Identifier, question: Question) -> Identifier:
+    known, suited = STRATEGIES | _NATURAL, _suited(question)
+    if isinstance(strategy, type) or not isinstance(strategy, Identifier):
+        strategy = known[choose("strategy", strategy, known)]
+    if suited is _NATURAL and isinstance(strategy, Adjustment):
+        return Mediation(strategy.nodes)
+    for name, identifier in known.items():
+        if type(strategy) is type(identifier) and name not in suited:
+            raise OptionError(
+                f"strategy={name!r} cannot give the {question.effect} effect. Leave it out, or "
+                f"use {quoted(suited, 'or')}."
+            )
+    return strategy
+
+
+def _combined(question: Question, failures: Mapping[str, NotIdentified]) -> NotIdentified:
+    first, *_ = failures.values()
+    if "formula" not in failures:
+        return first
+    hedge, measure, sentences = failures["formula"].hedge, first.measure, [str(first)]
+    if hedge:
+        sentences.append(str(failures["formula"]).replace(f"gives {question}", "does either"))
+    if not measure and (measure := _opens_a_formula(question)):
+        sentences.append(f"With {listing(measure)} measured, a formula would give it.")
+    if len(question.treatments) == 1:
+        sentences.append("The graph holds no instrument for it.")
+    return NotIdentified(" ".join([*sentences, BOUNDS_OFFER]), first.path, measure, hedge)
+
+
+def _opens_a_formula(question: Question) -> tuple[str, ...]:
+    """Hidden nodes that would identify the effect if measured, with few that could be spared."""
+    graph = question.graph
+
+    def suffice(nodes: list[str]) -> bool:
+        try:
+            measured = graph.replace(latent=graph.latent.difference(nodes))
+            Derivation.of(measured, question.treatments, [question.outcome])
+        except NotIdentified:
+            return False
+        return True
+
+    needed = sorted(graph.latent & graph.ancestors(question.outcome))
+    if not needed or not suffice(needed):
+        return ()
+    for node in needed[:_MOST_TRIED]:
+        if suffice(fewer := [other for other in needed if other != node]):
+            needed = fewer
+    return tuple(needed)

@@ -1,0 +1,176 @@
+"""Two-stage least squares and its cross-fitted forms (Chernozhukov et al. 2018)."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from whyfor.errors import DataError, OptionError, listing
+from whyfor.estimation.aipw import AIPW, AIPWFit, CrossFitted
+from whyfor.estimation.design import Design
+from whyfor.estimation.instruments.fit import InstrumentFit, amounts, require_movement
+from whyfor.estimation.propensity import Chances
+from whyfor.estimation.protocol import Fit, Supports
+from whyfor.estimation.roles import as_covariates
+from whyfor.estimation.target import Population, Target
+from whyfor.learners import CrossFit, Model, Treatment, cross_fit
+from whyfor.stats.blocks import side_by_side, weighted_gram
+from whyfor.stats.inference import Scores
+from whyfor.stats.linear import pseudo_inverse
+
+_SUPPORTS = Supports(("instrument",), ("compliers", "all"), dose="line", missing_outcomes=False)
+_FEWEST_ROWS = 5
+
+
+@dataclass(frozen=True)
+class TwoStageLeastSquares:
+    name = "regression"
+    supports = _SUPPORTS
+
+    def fit(self, design: Design, target: Target) -> InstrumentFit:
+        columns, lines = _columns(design), design.covariates.with_intercept()
+        gram, centred = lines.gram(design.weights), columns - columns.mean(axis=0)
+        inverse = pseudo_inverse(gram)
+        residuals = centred - lines.times(inverse @ lines.cross(centred * design.weights[:, None]))
+        used = round(np.trace(inverse @ gram))
+        fit = _from_residuals(design, target, columns, residuals, used, "two-stage least squares")
+        straight = (
+            "Straight lines: the instruments, or else the outcome, are linear in the covariates."
+        )
+        return replace(fit, premises=(straight,) * bool(design.covariates.width))
+
+
+@dataclass(frozen=True)
+class InstrumentDML(CrossFitted):
+    """Two-stage least squares on cross-fitted residuals.
+
+    `treatment_model` predicts the treatment and the instruments from the covariates.
+    """
+
+    name = "dml"
+
+    @property
+    def supports(self) -> Supports:
+        return replace(_SUPPORTS, folds=True, refits=self.refits)
+
+    def fit(self, design: Design, target: Target) -> Fit:
+        if not design.covariates.width:
+            return TwoStageLeastSquares().fit(design, target)
+        columns = _columns(design)
+        names = [design.outcome_column.name, design.treatment.name]
+        names += [listing(design.estimand.instruments)] * (columns.shape[1] - 2)
+        models = [self.outcome_model] + [self.treatment_model] * (columns.shape[1] - 1)
+        expected = [
+            cross_fit(model, design.task(name, column)).held_out[:, 0]
+            for model, name, column in zip(models, names, columns.T, strict=True)
+        ]
+        residuals = columns - side_by_side(*expected)
+        residuals -= design.weights @ residuals / design.weights.sum()
+        description = f"cross-fitted two-stage least squares ({self.describe_models()})"
+        return _from_residuals(design, target, columns, residuals, 1, description)
+
+
+@dataclass(frozen=True)
+class InstrumentAIPW(InstrumentDML):
+    """For one instrument with two values, the ratio of its doubly robust effects. Otherwise `dml`.
+
+    `outcome_model` predicts the outcome, and `treatment_model` the treatment and the instrument.
+    """
+
+    normalize: bool = True
+
+    name = "aipw"
+
+    def fit(self, design: Design, target: Target) -> Fit:
+        columns, (instrument, *others) = _columns(design), design.roles["instruments"]
+        is_switch = not others and len(np.unique(instrument.values)) == 2
+        if not (is_switch or self.normalize):
+            raise OptionError("normalize=False needs a single instrument with two values.")
+        if not (is_switch and design.covariates.width):
+            return super().fit(design, target)
+        assignment = replace(design, treatment=Treatment.of([instrument.as_category()], False))
+        if assignment.arm_counts.min() < _FEWEST_ROWS:
+            raise DataError(
+                f"One value of {instrument.name} has {assignment.arm_counts.min()} rows, where "
+                f"aipw needs at least {_FEWEST_ROWS} to show its error."
+            )
+        chances = Chances.cross_fitted(assignment, self.treatment_model)
+        outcome = self._effect_on(
+            assignment, design.outcome_column.name, self.outcome_model, chances
+        )
+        uptake = replace(assignment, outcome=columns[:, 1])
+        first = self._effect_on(uptake, design.treatment.name, self.treatment_model, chances)
+        require_movement(design, first.values[0], columns[:, 1].std())
+        value = outcome.values / first.values
+        slope = Scores(value, (outcome.influence - value * first.influence) / first.values)
+        description = f"the ratio of two cross-fitted AIPW effects ({self.describe_models()})"
+        return InstrumentFit(design, target, slope, outcome, first, description, (), assignment)
+
+    def _effect_on(self, design: Design, name: str, model: Model, chances: Chances) -> Scores:
+        points, arms = design.treatment.points, design.treatment.arms
+        settled = [np.ptp(design.outcome[arms == arm]) == 0 for arm in (0, 1)]
+        if any(settled):
+            # Where nobody, or everybody, takes the treatment there is nothing to model.
+            held_out = np.empty((len(design), 2))
+            for arm in (0, 1):
+                own = np.where(arms == arm, design.outcome, np.nan)
+                held_out[:, arm] = (
+                    np.nanmax(own)
+                    if settled[arm]
+                    else cross_fit(model, design.task(name, own)).held_out[:, 0]
+                )
+            outcomes = CrossFit(held_out, ())
+        else:
+            task = design.task(name, design.outcome, treatment=design.treatment)
+            outcomes = cross_fit(model, task)
+        settings = AIPW(model, self.treatment_model, self.normalize)
+        means = AIPWFit(settings, design, Target(points, Population()), outcomes, chances, "")
+        scores = means.means(points)
+        return Scores(np.diff(scores.values), np.diff(scores.influence))
+
+
+def _columns(design: Design) -> np.ndarray:
+    """The outcome, the treatment and the instruments."""
+    for column in design.roles["instruments"]:
+        if not np.ptp(column.values):
+            raise DataError(f"The instrument {column.name} is the same in every row.")
+    instruments = as_covariates(design.roles["instruments"], len(design)).matrix
+    return side_by_side(design.outcome, amounts(design, design.treatment.values), instruments)
+
+
+def _from_residuals(
+    design: Design,
+    target: Target,
+    columns: np.ndarray,
+    residuals: np.ndarray,
+    used: int,
+    description: str,
+) -> InstrumentFit:
+    """`used` coefficients made the residuals. Errors are HC1, or CR1 for clusters."""
+    weights, rows = design.weights / design.weights.sum(), len(design)
+    instruments = residuals[:, 2:] / np.maximum(columns[:, 2:].std(axis=0), 1e-300)
+    variances, directions = np.linalg.eigh(weighted_gram(instruments, weights))
+    if not (kept := variances > 1e-10).any():
+        raise DataError(
+            f"The covariates determine {listing(design.estimand.instruments)} exactly, so nothing "
+            "is left of the instrument. Take the column that restates it out of the graph."
+        )
+    if rows <= used + kept.sum():
+        raise DataError(f"{rows:,} rows are too few for so many covariates and instruments.")
+    instruments = instruments @ (directions[:, kept] / np.sqrt(variances[kept]))
+    weighted = instruments * weights[:, None]
+
+    def inflation(coefficients: int) -> float:
+        return np.sqrt((rows - (design.clusters is not None)) / (rows - used - coefficients))
+
+    def stage(values: np.ndarray) -> Scores:
+        slopes = values @ weighted
+        errors = (values - instruments @ slopes) * inflation(len(slopes))
+        return Scores(slopes, weighted * errors[:, None])
+
+    outcome, first = stage(residuals[:, 0]), stage(residuals[:, 1])
+    explained = first.values @ first.values
+    require_movement(design, np.sqrt(explained), columns[:, 1].std())
+    value = first.values @ outcome.values / explained
+    errors = (residuals[:, 0] - value * residuals[:, 1]) * inflation(1)
+    slope = Scores(np.array([value]), (weighted @ first.values * errors / explained)[:, None])
+    return InstrumentFit(design, target, slope, outcome, first, description)

@@ -1,0 +1,25 @@
+"""Reading the columns of an estimand's roles, and asking about one of them as a treatment."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from whyfor.estimation.design import Design
+from whyfor.learners import Covariates, Treatment
+from whyfor.table import Column, Encoder
+
+
+def as_covariates(columns: Sequence[Column], rows: int) -> Covariates:
+    encoder = Encoder.fit(columns)
+    return Covariates.of(encoder.encode(columns, np.arange(rows)), encoder.labels, encoder.sources)
+
+
+def treatment_columns(treatment: Treatment) -> dict[str, Column]:
+    pairs = zip(treatment.columns, treatment.values.T, strict=True)
+    return {column.name: replace(column, values=values) for column, values in pairs}
+
+
+def with_every_outcome(design: Design, **changes: object) -> Design:
+    """The design for a question on treatments alone, to which missing outcomes do not matter."""
+    return replace(design, outcome=np.zeros(len(design)), **changes)  # type: ignore[arg-type]

@@ -1,0 +1,92 @@
+"""The regressions that each strategy needs, before any is fitted."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from whyfor.display import number
+from whyfor.errors import listing
+from whyfor.estimation.design import Design
+from whyfor.estimation.overlap import MATERIAL_SHARE, Overlap, Support
+from whyfor.estimation.roles import as_covariates, treatment_columns, with_every_outcome
+from whyfor.estimation.target import Population, Target
+from whyfor.learners import Treatment
+from whyfor.table import Column
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A regression on the treatments so far and their history, in the order of time."""
+
+    design: Design
+    positions: list[int]
+    """Where its treatments stand among the question's."""
+    assignment: Design
+    """The latest treatments, given all that came before them."""
+    mediated: int = 0
+    """How many of the covariates, at the end, are mediators."""
+
+    def basis(self, setting: np.ndarray) -> np.ndarray:
+        return self.design.treatment.basis_at(setting[None, self.positions])[0]
+
+    def support(self, settings: np.ndarray, target: Target) -> Support:
+        """Mediators are refused only if they give the arm away; a thin overlap gets a note."""
+        design, treatment = self.assignment, self.assignment.treatment
+        if self.mediated:
+            if not treatment.is_discrete:
+                return Support()
+            shared = Population("overlap", *map(treatment.arm_of, target.settings))
+            return Overlap(design).of(shared, settings)
+        earlier = self.positions[: -len(treatment.columns)]
+        latest, local = self.positions[len(earlier) :], target.per is not None
+        if not earlier:
+            return Overlap(design).of(Population(), settings[:, latest], local)
+        support, past = Support(), self.design.treatment
+        discrete = np.flatnonzero(~past.is_dose[: len(earlier)])
+        for setting in settings:
+            # Only rows that followed the plan so far need a counterpart for its next treatment.
+            followed = (past.values[:, discrete] == setting[earlier][discrete]).all(axis=1)
+            own = Overlap(design.take(followed)).of(Population(), setting[None, latest])
+            support = support.worse(own)
+        return support
+
+    def thin_mediators(self, target: Target) -> tuple[str, ...]:
+        support = Overlap(self.assignment).of(Population(), target.settings)
+        if support.thin < MATERIAL_SHARE:
+            return ()
+        mediators = listing(self.design.estimand.mediators)
+        return (
+            f"{number(100 * support.thin, 10)}% of rows have values of {mediators} that are rare "
+            f"with {support.setting}. There the answer rests on the outcome model.",
+        )
+
+
+def through_mediators(design: Design) -> list[Stage]:
+    mediators = as_covariates(design.roles["mediators"], len(design))
+    positions = list(range(len(design.treatment.columns)))
+    first = with_every_outcome(design)
+    second = replace(design, covariates=design.covariates.plus(mediators))
+    return [
+        Stage(first, positions, first),
+        Stage(second, positions, with_every_outcome(second), mediators.width),
+    ]
+
+
+def over_time(design: Design, curved: bool) -> list[Stage]:
+    treatments = treatment_columns(design.treatment)
+    measured = {column.name: column for column in design.roles["covariates"]}
+    stages, history = [], design.covariates
+    given: list[Column] = []
+    for period in design.estimand.periods:
+        history = history.plus(as_covariates([measured[n] for n in period.covariates], len(design)))
+        assignment = with_every_outcome(
+            design,
+            treatment=Treatment.of([treatments[period.treatment]], curved),
+            covariates=history.plus(as_covariates(given, len(design))),
+        )
+        given.append(treatments[period.treatment])
+        own = replace(design, treatment=Treatment.of(given, curved), covariates=history)
+        if len(given) < len(treatments):
+            own = with_every_outcome(own)
+        stages.append(Stage(own, [list(treatments).index(c.name) for c in given], assignment))
+    return stages

@@ -1,0 +1,152 @@
+"""One regression of a chain, and how its error reaches the final answer.
+
+A step predicts its target with the treatments set, and that prediction is the next step's target
+(Bang and Robins 2005). Going back, each step turns the weights on its predictions into weights on
+its targets. Those times its residuals are its share of the influence values.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from whyfor.errors import DataError, listing
+from whyfor.estimation.design import Design
+from whyfor.estimation.sandwich import Sandwich
+from whyfor.learners import Model, cross_fit
+from whyfor.stats.blocks import Blocks, row_products, side_by_side
+from whyfor.stats.linear import nested_inverse, pseudo_inverse
+from whyfor.stats.logistic import expit, fit_logistic
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """Its columns are the treatment's basis, the lines, the extras, and products with treatment."""
+
+    design: Design
+    """The treatments to set, and the history to hold fixed."""
+    lines: np.ndarray
+    extras: np.ndarray
+    """Columns that are used only for what the lines cannot fit."""
+    modifiers: np.ndarray
+    weights: np.ndarray
+    model: Model | None = None
+    """If set, it is cross-fitted first, and the regression corrects its residuals."""
+    logistic: bool = False
+
+    @cached_property
+    def _contrasts(self) -> np.ndarray:
+        """For each point, what the modifiers are multiplied by: arms, or the dose as a line."""
+        treatment = self.design.treatment
+        if treatment.is_discrete:
+            return np.eye(len(treatment.points))[:, 1:]
+        features = treatment.features(treatment.points)
+        return (features - features.mean(axis=0)) / np.maximum(features.std(axis=0), 1e-300)
+
+    @cached_property
+    def _observed(self) -> Blocks:
+        return Blocks(len(self.design), self._block)
+
+    def _block(self, rows: slice) -> np.ndarray:
+        basis = self.design.treatment.basis(rows)
+        crossed = row_products(basis @ self._contrasts, self.modifiers[rows])
+        return side_by_side(basis, self.lines[rows], self.extras[rows], crossed)
+
+    @cached_property
+    def _gram(self) -> np.ndarray:
+        return self._observed.gram(self.weights)
+
+    @property
+    def _leading(self) -> int:
+        return len(self._contrasts) + self.lines.shape[1]
+
+    @cached_property
+    def _least_squares(self) -> Sandwich:
+        return self._sandwich(nested_inverse(self._gram, self._leading), self.weights)
+
+    def _sandwich(self, inverse: np.ndarray, curvature: np.ndarray) -> Sandwich:
+        """Its scores are each row's correction for the part of its residual that the fit took."""
+        clustered = self.design.clusters is not None
+        return Sandwich.of(self._observed, inverse, np.ones(len(curvature)), curvature, clustered)
+
+    def regress(self, target: np.ndarray) -> "Regressed":
+        design, offsets = self.design, None
+        if self.logistic:
+            target = np.nan_to_num(target)
+            coefficients, inverse = fit_shares(self._observed, target, self.weights, self._leading)
+            fitted = expit(self._observed.times(coefficients))
+            sandwich = self._sandwich(inverse, self.weights * fitted * (1 - fitted))
+            return Regressed(self, offsets, coefficients, sandwich, target - fitted)
+        if self.model is not None and design.covariates.width:
+            task = design.task(design.outcome_column.name, target, treatment=design.treatment)
+            offsets = cross_fit(self.model, task).held_out
+            target = target - task.as_treated(offsets, slice(None))
+        # Centred, so that a large mean costs no precision.
+        origin = np.nanmean(target)
+        target, sandwich = np.nan_to_num(target - origin), self._least_squares
+        coefficients = sandwich.inverse @ self._observed.cross(self.weights * target)
+        residuals = target - self._observed.times(coefficients)
+        coefficients[: len(self._contrasts)] += origin
+        return Regressed(self, offsets, coefficients, sandwich, residuals)
+
+    def times(self, basis: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        """The linear predictor of every row under one setting."""
+        ends = np.cumsum([len(basis), self.lines.shape[1], self.extras.shape[1]])
+        levels, lines, extras, crossed = np.split(coefficients, ends)
+        crossed = basis @ self._contrasts @ crossed.reshape(self._contrasts.shape[1], -1)
+        return basis @ levels + self.lines @ lines + self.extras @ extras + self.modifiers @ crossed
+
+    def cross(self, basis: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The weighted sum of the columns under one setting, if the data can show its mean."""
+        leading = np.r_[basis * weights.sum(), weights @ self.lines]
+        if np.abs(self._unseen @ leading).max() > 1e-4 * np.abs(weights).sum():
+            raise DataError(
+                f"{listing(dict.fromkeys(self.design.covariates.sources))} and "
+                f"{self.design.treatment.name} determine each other exactly, so no model can tell "
+                "their effects apart. Take the column that restates another out of the graph."
+            )
+        crossed = np.outer(basis @ self._contrasts, weights @ self.modifiers)
+        return np.r_[leading, weights @ self.extras, crossed.ravel()]
+
+    @cached_property
+    def _unseen(self) -> np.ndarray:
+        gram = self._gram[: self._leading, : self._leading]
+        return np.eye(len(gram)) - gram @ pseudo_inverse(gram)
+
+
+@dataclass(frozen=True, eq=False)
+class Regressed:
+    step: Step
+    offsets: np.ndarray | None
+    coefficients: np.ndarray
+    sandwich: Sandwich
+    residuals: np.ndarray
+
+    def predict(self, basis: np.ndarray) -> np.ndarray:
+        linear = self.step.times(basis, self.coefficients)
+        if self.step.logistic:
+            return expit(linear)
+        return linear if self.offsets is None else linear + self.offsets @ basis
+
+    def pull_back(self, basis: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From weights on the predictions, the weights on the targets and the influence values."""
+        if self.step.logistic:
+            chances = self.predict(basis)
+            weights = weights * chances * (1 - chances)
+        direction = self.sandwich.inverse @ self.step.cross(basis, weights)
+        weights = self.step.weights * self.sandwich.features.times(direction)
+        return weights, weights * self.residuals * self.sandwich.scores
+
+
+def fit_shares(
+    features: Blocks, shares: np.ndarray, weights: np.ndarray, leading: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Logistic regression of a target from 0 to 1: the coefficients and the inverse information."""
+    if np.any((shares != 0) & (shares != 1)):
+        # Each row stands twice, as a success and as a failure, weighted by its share of each.
+        matrix = np.concatenate([block for _, block in features] * 2)
+        features = Blocks(len(matrix), matrix.__getitem__)
+        weights = np.r_[weights * shares, weights * (1 - shares)]
+        shares = np.repeat([1, 0], len(shares))
+    fit = fit_logistic(features, shares, weights, invert=partial(nested_inverse, leading=leading))
+    return fit.coefficients[:, 0], fit.inverse_information
