@@ -4,7 +4,7 @@ from whyfor.refutation.balance import Balance
 from whyfor.refutation.entry import CHECKS, refute
 from whyfor.refutation.overlap import Overlap
 from whyfor.refutation.placebo import Placebo
-from whyfor.refutation.protocol import Check, Trial
+from whyfor.refutation.protocol import Check, EffectCheck, EstimateCheck, Trial
 from whyfor.refutation.random_common_cause import RandomCommonCause
 from whyfor.refutation.result import Refutation, Refutations
 from whyfor.refutation.subset import Subset
@@ -13,6 +13,8 @@ __all__ = [
     "CHECKS",
     "Balance",
     "Check",
+    "EffectCheck",
+    "EstimateCheck",
     "Overlap",
     "Placebo",
     "RandomCommonCause",

@@ -26,12 +26,16 @@ class Balance(EffectCheck):
     remedy = "Only an outcome model can close the gap. Use one, or a more flexible treatment model."
     strategies = ("adjustment",)
 
+    def objection(self, effect: Effect) -> str | None:
+        if not effect.study.design.covariates.width:
+            return "Nothing is adjusted for."
+        if effect.study.fit.balancing is None:
+            return "This estimate does not weight rows."
+        return super().objection(effect)
+
     def examine(self, effect: Effect, trial: Trial) -> Refutation:
         study, covariates = effect.study, effect.study.design.covariates
-        if not covariates.width:
-            return self.result("not applicable", "Nothing is adjusted for.")
-        if study.fit.balancing is None:
-            return self.result("not applicable", "This estimate does not weight rows.")
+        assert study.fit.balancing is not None
         design, settings = study.design, study.target.settings
         after = arm_weights(design, settings, study.fit.balancing)
         before = arm_weights(design, settings, design.observed)

@@ -22,13 +22,16 @@ class Overlap(EffectCheck):
     )
     strategies = ("adjustment",)
 
+    def objection(self, effect: Effect) -> str | None:
+        if not effect.study.design.covariates.width and not effect.extrapolated:
+            return "Nothing is adjusted for."
+        if effect.study.target.per is not None:
+            return "A slope compares each row with nearby doses."
+        return super().objection(effect)
+
     def examine(self, effect: Effect, trial: Trial) -> Refutation:
         study, support = effect.study, effect.study.support
         design, target = study.design, study.target
-        if not design.covariates.width and not effect.extrapolated:
-            return self.result("not applicable", "Nothing is adjusted for.")
-        if target.per is not None:
-            return self.result("not applicable", "A slope compares each row with nearby doses.")
         verdict: Verdict = "not refuted"
         finding = f"Of {target.population}, {support.thin:.1%} have few or no counterparts"
         if support.thin >= _NOTICEABLE_SHARE:
