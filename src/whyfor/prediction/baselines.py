@@ -1,0 +1,234 @@
+"""The usual methods of domain generalisation. They know the environment, and not the graph."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from whyfor.errors import DataError, OptionError
+from whyfor.prediction import kernels
+from whyfor.prediction.independence import Constraints, environment_of
+from whyfor.prediction.networks import with_features
+from whyfor.prediction.penalty import Batch, Penalty, Setting, Strength
+
+_USUAL_WARMUP = 500
+_MMD_GAMMAS = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
+# Exponentials below this are denormal numbers, which are many times slower on a CPU.
+_LEAST_EXPONENT = -30.0
+_ADVERSARY_WIDTH = 64
+
+
+class ERM(Penalty):
+    """Plain training: no penalty."""
+
+    factors = ()
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def measure(self, batch: Batch) -> Tensor:
+        return batch.outputs.new_zeros(())
+
+
+class AcrossEnvironments(Penalty):
+    """`environment` is the name of an attribute, or constraints that name one."""
+
+    needs_classes = False
+
+    def __init__(self, environment: Constraints | str, strength: Strength = None) -> None:
+        super().__init__(strength)
+        self.environment = environment_of(environment, type(self).__name__)
+        self.reads = (self.environment,)
+
+    def prepare(self, setting: Setting) -> None:
+        count = len(setting.columns[self.environment].levels)
+        if count < 2:
+            raise DataError(
+                f"{type(self).__name__} compares environments, but {self.environment!r} does not "
+                "divide the rows into two or more groups. Give it as a category."
+            )
+
+    def places(self, batch: Batch) -> Tensor:
+        if self.needs_classes and not batch.classifies:
+            raise OptionError(f"{type(self).__name__} needs classes, but the labels are floats.")
+        return batch.attribute(self.environment)
+
+    def members(self, batch: Batch) -> Tensor:
+        """One row for each environment in the batch, marking its examples."""
+        places = self.places(batch)
+        return (places.unique()[:, None] == places).to(batch.outputs.dtype)
+
+
+def _averages(members: Tensor, values: Tensor) -> Tensor:
+    return (members * values).sum(dim=1) / members.sum(dim=1).clamp_min(1)
+
+
+class _WarmedUp(AcrossEnvironments):
+    """Held to a strength of 1 for `warmup` steps: 500, or in train() at most a quarter of all."""
+
+    def __init__(
+        self, environment: Constraints | str, strength: Strength = None, warmup: int | None = None
+    ) -> None:
+        super().__init__(environment, strength)
+        self.warmup, self._steps = warmup, 0
+
+    def prepare(self, setting: Setting) -> None:
+        super().prepare(setting)
+        if self.warmup is None:
+            self.warmup = min(_USUAL_WARMUP, setting.steps // 4)
+        if self.warmup >= setting.steps:
+            raise OptionError(f"warmup={self.warmup} leaves none of the {setting.steps} steps.")
+
+    def term(self, batch: Batch) -> Tensor:
+        self._steps += self.training
+        warming = self._steps <= (_USUAL_WARMUP if self.warmup is None else self.warmup)
+        strength = self.chosen_strength()
+        return (min(strength, 1.0) if warming else strength) * self.measure(batch) / batch.scale
+
+
+class IRM(_WarmedUp):
+    """Invariant risk minimisation (Arjovsky et al., 2019), from two half batches."""
+
+    usual = 100.0
+
+    def measure(self, batch: Batch) -> Tensor:
+        scale = torch.ones_like(batch.outputs[:, :1], requires_grad=True)
+        with torch.enable_grad():
+            loss = batch.losses_of(batch.outputs * scale).sum()
+            slopes = torch.autograd.grad(loss, scale, create_graph=True)[0][:, 0]
+        members = self.members(batch)
+        odd = members * (members.cumsum(dim=1) % 2)
+        return (_averages(odd, slopes) * _averages(members - odd, slopes)).mean()
+
+
+class VREx(_WarmedUp):
+    """The variance of the environments' risks (Krueger et al., 2021)."""
+
+    usual = 10.0
+
+    def measure(self, batch: Batch) -> Tensor:
+        return _averages(self.members(batch), batch.losses).var(correction=0)
+
+
+class GroupDRO(AcrossEnvironments):
+    """Moves weight to the environments that do worst (Sagawa et al., 2020), at rate `strength`."""
+
+    usual = 0.01
+
+    def __init__(self, environment: Constraints | str, strength: Strength = None) -> None:
+        super().__init__(environment, strength)
+        self._log_weights: dict[Any, float] = {}
+
+    def term(self, batch: Batch) -> Tensor:
+        names = self.places(batch).unique().tolist()
+        risks = _averages(self.members(batch), batch.losses)
+        # Steps are relative to the mean, so that an environment loses nothing by missing a batch.
+        steps = self.chosen_strength() * (risks - risks.mean()).detach() / batch.scale
+        logs = steps + steps.new_tensor([self._log_weights.get(name, 0.0) for name in names])
+        if self.training:
+            self._log_weights.update(zip(names, logs.tolist(), strict=True))
+        return (logs.softmax(dim=0) * risks).sum() - batch.losses.mean()
+
+
+class MMD(AcrossEnvironments):
+    """The squared MMD between environments' features, at seven widths (Li et al., 2018)."""
+
+    uses_features = True
+
+    def weights(self, batch: Batch) -> Tensor:
+        """Those that average over pairs of environments, within each class if it needs them."""
+        same_place = kernels.agreement([self.places(batch)], batch.outputs)
+        same_cell = kernels.agreement([batch.labels] if self.needs_classes else [], batch.outputs)
+        weights, pairs = kernels.contrast_weights(same_cell, same_place)
+        return weights / pairs.clamp_min(1)
+
+    def measure(self, batch: Batch) -> Tensor:
+        weights = self.weights(batch)
+        distances = kernels.squared_distances(batch.representation()).clamp_min(0)
+        distances = distances * (1 - torch.eye(len(weights), device=weights.device))
+        exponents = distances * -distances.new_tensor(_MMD_GAMMAS)[:, None, None]
+        kernel = exponents.clamp_min(_LEAST_EXPONENT).exp().sum(dim=0)
+        return (weights * kernel).sum() * batch.scale
+
+
+class ConditionalMMD(MMD):
+    """MMD within each class."""
+
+    needs_classes = True
+
+
+class CORAL(MMD):
+    """Squared gaps in the features' means and covariances (Sun and Saenko, 2016)."""
+
+    def measure(self, batch: Batch) -> Tensor:
+        features, weights, members = (
+            batch.representation(),
+            self.weights(batch),
+            self.members(batch),
+        )
+        sizes, width = members.sum(dim=1, keepdim=True), features.shape[1]
+        means = (members / sizes) @ features
+        centred = features - members.T @ means
+        centred = centred * (members.T @ (sizes / (sizes - 1).clamp_min(1)).sqrt())
+        # |C1 - C2|² follows from the rows' inner products, with no matrix of covariances.
+        spread = (weights * (centred @ centred.T).square()).sum() / width**2
+        return (2 * means.var(dim=0, correction=len(means) > 1).mean() + spread) * batch.scale
+
+
+class DANN(AcrossEnvironments):
+    """An adversary tells the environment from the features (Ganin et al., 2016).
+
+    In your own loop, give the sizes, number the environments from 0, and hand this module's
+    parameters to the optimiser with the network's.
+    """
+
+    uses_features = True
+
+    def __init__(
+        self,
+        environment: Constraints | str,
+        strength: Strength = None,
+        *,
+        width: int | None = None,
+        environments: int = 2,
+        classes: int = 2,
+    ) -> None:
+        super().__init__(environment, strength)
+        self.adversary = None if width is None else self._adversary(width, environments, classes)
+
+    def _adversary(self, width: int, environments: int, classes: int) -> nn.Sequential:
+        self._sizes = environments, classes
+        return nn.Sequential(
+            nn.Linear(width + classes * self.needs_classes, _ADVERSARY_WIDTH),
+            nn.ReLU(),
+            nn.Linear(_ADVERSARY_WIDTH, environments),
+        )
+
+    def prepare(self, setting: Setting) -> None:
+        super().prepare(setting)
+        with torch.no_grad():
+            width = with_features(setting.network, setting.inputs[:2])[1][0].numel()
+        places = setting.columns[self.environment].levels
+        self.adversary = self._adversary(width, len(places), len(setting.label.levels))
+
+    def measure(self, batch: Batch) -> Tensor:
+        if self.adversary is None:
+            raise OptionError(f"Outside train(), {type(self).__name__} needs the features' width=.")
+        features, places = batch.representation(), self.places(batch).long()
+        environments, classes = self._sizes
+        if batch.rows is None and not 0 <= places.min() <= places.max() < environments:
+            raise DataError(
+                f"Number the environments from 0 to {environments - 1}, or set environments=."
+            )
+        # The same values with the gradient reversed: the network undoes what the adversary learns.
+        seen = 2 * features.detach() - features
+        if self.needs_classes:
+            seen = torch.cat([seen, functional.one_hot(batch.labels, classes)], dim=1)
+        return functional.cross_entropy(self.adversary(seen), places) * batch.scale
+
+
+class CDANN(DANN):
+    """DANN with an adversary that is told the class (Li et al., 2018)."""
+
+    needs_classes = True

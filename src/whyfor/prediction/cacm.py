@@ -1,0 +1,165 @@
+"""Causally adaptive constraint minimisation (Kaur, Kıcıman and Sharma, 2023), and balancing."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from whyfor.errors import DataError, GraphError, quoted
+from whyfor.prediction import kernels
+from whyfor.prediction.balancing import Balancing, balance_columns
+from whyfor.prediction.independence import Constraint, Constraints, as_constraints
+from whyfor.prediction.options import check_amount
+from whyfor.prediction.penalty import Batch, Penalty, Setting, Strength, trainer_only
+from whyfor.prediction.rows import MOST_LEVELS, is_discrete, strata, usable_given, varies_within
+
+_PATIENCE = 50
+
+
+class CACM(Penalty):
+    """Penalises outputs that depend on an attribute among rows that agree on its `given`.
+
+    For categories this is the biased squared MMD, with kernel exp(-gamma |u - v|²), averaged over
+    the pairs of groups and divided by 2 gamma: about the squared gap between their mean outputs.
+    `normalise=False` gives the paper's plain sum. Where the attribute, the label or a condition
+    is a quantity, it is a conditional HSIC on the same scale.
+    """
+
+    usual = 3.0
+
+    def __init__(
+        self,
+        constraints: Constraints,
+        strength: Strength = None,
+        *,
+        gamma: float = 0.05,
+        normalise: bool = True,
+    ) -> None:
+        super().__init__(strength)
+        check_amount("gamma", gamma)
+        self.constraints, self.gamma, self.normalise = as_constraints(constraints), gamma, normalise
+        self.reads = constraints.columns
+        self._given = {c.attribute: c.given for c in constraints if c.given is not None}
+        if not self._given:
+            raise GraphError(f"There is nothing to enforce. {constraints[0].reason}")
+        # The attributes that no batch has yet had two values of in one cell.
+        self._idle, self._batches, self._prepared = set(self._given), 0, False
+
+    def prepare(self, setting: Setting) -> None:
+        columns = {**setting.columns, self.constraints.label: setting.label}
+        for name in self._given:
+            given = usable_given(self.constraints, self.constraints[name], columns)
+            held = [columns[other] for other in given or () if is_discrete(columns[other])]
+            if given is None or not varies_within(columns[name], strata(held, len(setting.labels))):
+                raise _nothing_to_compare(self.constraints[name], "in the data")
+            self._given[name] = given
+        self._idle, self._prepared = set(), True
+
+    def measure(self, batch: Batch) -> Tensor:
+        outputs = batch.outputs
+        with torch.no_grad(), torch.autocast(outputs.device.type, enabled=False):
+            first, *rest = (self._weights(batch, self.constraints[name]) for name in self._given)
+            weights = sum(rest, first)
+        self._batches += 1
+        if self._idle and self._batches >= _PATIENCE:
+            raise _nothing_to_compare(self.constraints[min(self._idle)], f"in {_PATIENCE} batches")
+        gamma = self.gamma / batch.scale
+        # The weights sum to zero, so the kernel's 1 can go, and with it the loss of precision.
+        total = (weights * torch.expm1(kernels.squared_distances(outputs) * -gamma)).sum()
+        return total / (2 * gamma) if self.normalise else total
+
+    def _weights(self, batch: Batch, constraint: Constraint) -> Tensor:
+        name, place = constraint.attribute, self.constraints.environment
+        values, given = self._variable(batch, name), self._given[name]
+        same_value = kernels.agreement([values], batch.outputs)
+        if not self._prepared and place in given and constraint.pooled is not None:
+            same_place = kernels.agreement([self._variable(batch, place)], batch.outputs)
+            given = given if (same_place > same_value).any() else constraint.pooled
+        held = [self._variable(batch, other) for other in given]
+        quantities = [v for v in held if v.is_floating_point()]
+        same_cell = kernels.agreement([v for v in held if not v.is_floating_point()], batch.outputs)
+        if name in self._idle:
+            _refuse_codes_for_quantities(name, values)
+            if (same_cell > same_value).any():
+                self._idle.remove(name)
+        if values.is_floating_point():
+            same_value = kernels.closeness([values], 0.5).to(same_cell)
+        elif batch.classifies and not quantities:
+            weights, pairs = kernels.contrast_weights(same_cell, same_value)
+            return weights / pairs.clamp_min(1) if self.normalise else weights
+        return kernels.dependence_weights(same_cell, same_value, quantities)
+
+    def _variable(self, batch: Batch, name: str) -> Tensor:
+        if name == self.constraints.label:
+            return batch.labels
+        values = batch.attribute(name)
+        if values.is_floating_point():
+            if not self._prepared and not values.isfinite().all():
+                raise DataError(f"{name!r} has missing values. Fill them or drop those rows.")
+            if name == self.constraints.environment:
+                return values.unique(return_inverse=True)[1]
+        return values
+
+    def notes(self) -> list[str]:
+        notes = [f"{c.attribute}: {c.reason}" for c in self.constraints if c.given is None]
+        return notes + [
+            f"{name} is compared across environments, as it does not vary within them."
+            for name, given in self._given.items()
+            if given != self.constraints[name].given
+        ]
+
+
+def _nothing_to_compare(constraint: Constraint, where: str) -> DataError:
+    cells = f" among rows that agree on {quoted(constraint.given)}" if constraint.given else ""
+    return DataError(
+        f"{constraint.attribute!r} never varies{cells} {where}, so its penalty would be zero. "
+        "Supply rows in which it does, or change it yourself with Augmentation."
+    )
+
+
+def _refuse_codes_for_quantities(name: str, values: Tensor) -> None:
+    if values.is_floating_point():
+        return
+    if (distinct := len(values.unique())) > max(MOST_LEVELS, len(values) // 4):
+        raise DataError(
+            f"{name!r} has {distinct:,} different values in a batch of {len(values):,}, too many "
+            "to compare as groups. Pass a quantity as floats; otherwise merge its levels."
+        )
+
+
+class Balance(Penalty):
+    """Trains as if the label were independent of each causal or selected attribute.
+
+    Classifiers get an offset on their logits, in training only, and regressors get weights.
+    """
+
+    factors = ()
+
+    def __init__(self, constraints: Constraints) -> None:
+        super().__init__()
+        self.constraints = as_constraints(constraints)
+        self.reads = constraints.columns
+        self.balancing: Balancing | None = None
+
+    def prepare(self, setting: Setting) -> None:
+        found = balance_columns(self.constraints, setting.label, setting.columns)
+        if not found.attributes:
+            reasons = " ".join(f"{name}: {why}" for name, why in found.refused.items())
+            raise DataError(f"No attribute can be balanced. {reasons} Use CACM instead.")
+        self.balancing = found
+        per_row = found.weights if found.offsets is None else found.offsets
+        self._per_row = torch.tensor(per_row, dtype=torch.float32, device=setting.labels.device)
+
+    def adjust(self, batch: Batch) -> Batch:
+        values = self._per_row[batch.rows]
+        return (
+            replace(batch, offsets=values) if batch.classifies else replace(batch, weights=values)
+        )
+
+    def term(self, batch: Batch) -> Tensor:
+        if batch.rows is None:
+            raise trainer_only(self, "For your own loop, balance() gives the offsets and weights.")
+        return batch.outputs.new_zeros(())
+
+    def notes(self) -> list[str]:
+        return [] if self.balancing is None else [self.balancing.describe()]

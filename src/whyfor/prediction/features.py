@@ -1,0 +1,136 @@
+"""A scikit-learn `X`, whether a frame, an array or a sparse matrix, seen column by column."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from whyfor.errors import DataError
+from whyfor.prediction.rows import is_discrete
+from whyfor.table import Column, Table, as_table
+
+
+def is_frame(X: Any) -> bool:
+    return nw.dependencies.is_into_dataframe(X)
+
+
+def as_features(X: Any) -> Any:
+    if is_frame(X):
+        return X
+    return sparse.csr_matrix(X) if sparse.issparse(X) else np.asarray(X)
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    return nw.from_native(X)[rows].to_native() if is_frame(X) else X[rows]
+
+
+def _table(X: Any) -> Table | None:
+    """None for what is not made of named or mixed columns."""
+    if is_frame(X):
+        return as_table(X)
+    if X.ndim == 2 and X.dtype.kind in "OUS":
+        return as_table({str(j): X[:, j].tolist() for j in range(X.shape[1])})
+    return None
+
+
+def copies_of(X: Any, attribute: Column) -> list[int]:
+    """The columns that vary, and are only the attribute: as it is, rescaled or one-hot."""
+    if not is_frame(X) and X.ndim != 2:
+        return []
+    order = np.argsort(attribute.values, kind="stable")
+    tied = np.diff(attribute.values[order]) == 0
+    if (table := _table(X)) is not None:
+        X = np.column_stack([_values_or_zeros(table, name) for name in table.names])
+    ordered = X[order].astype(float)
+    if not sparse.issparse(ordered):
+        ordered = np.nan_to_num(ordered, nan=-1e300)
+    steps = ordered[1:] - ordered[:-1]
+    rises, falls, strays = (
+        np.asarray(found.sum(axis=0)).ravel() > 0
+        for found in (steps > 0, steps < 0, steps[tied] != 0)
+    )
+    # Any column is some function of a quantity with no ties, so there it must be monotone.
+    follows = rises | falls if is_discrete(attribute) else rises ^ falls
+    return np.flatnonzero(follows & ~strays).tolist()
+
+
+def _values_or_zeros(table: Table, name: str) -> np.ndarray:
+    try:
+        return table.column(name).values
+    except DataError:
+        # Lists or free text, which only the user's own learner can read.
+        return np.zeros(len(table))
+
+
+@dataclass(frozen=True)
+class Mask:
+    """Holds columns at one training row's values. Deleting them would break a learner that
+    finds its columns by name or position."""
+
+    fills: Mapping[int, Any]
+
+    @classmethod
+    def of(cls, X: Any, positions: Sequence[int]) -> "Mask":
+        if is_frame(X):
+            frame = nw.from_native(X)
+            return cls({j: frame.get_column(frame.columns[j])[[0]] for j in positions})
+        return cls({j: 0 if sparse.issparse(X) else X[0, j] for j in positions})
+
+    def __call__(self, X: Any) -> Any:
+        if not self.fills:
+            return X
+        if sparse.issparse(X):
+            kept = np.isin(np.arange(X.shape[1]), list(self.fills), invert=True)
+            return X @ sparse.diags(kept.astype(float))
+        if not is_frame(X):
+            X = X.copy()
+            for j, fill in self.fills.items():
+                X[:, j] = fill.item() if isinstance(fill, nw.Series) else fill
+            return X
+        frame = nw.from_native(X)
+        for j, fill in self.fills.items():
+            if not isinstance(fill, nw.Series) or fill.implementation != frame.implementation:
+                values = fill.to_list() if isinstance(fill, nw.Series) else [fill]
+                fill = nw.new_series(frame.columns[j], values, backend=frame.implementation)
+            frame = frame.with_columns(fill[np.zeros(len(frame), int)])
+        return frame.to_native()
+
+
+@dataclass(frozen=True)
+class TreeEncoding:
+    """Categories as codes. A level that training never saw counts as missing."""
+
+    levels: Mapping[int, tuple[Any, ...]]
+
+    @classmethod
+    def of(cls, X: Any) -> "TreeEncoding":
+        if not is_frame(X) and X.ndim != 2:
+            raise DataError(f"X must be a table with rows and columns, but has shape {X.shape}.")
+        table = _table(X)
+        columns = [] if table is None else [table.column(name) for name in table.names]
+        return cls({j: column.levels for j, column in enumerate(columns) if is_discrete(column)})
+
+    def __call__(self, X: Any) -> Any:
+        if (table := _table(X)) is None:
+            return X.astype(float)
+        columns = [table.column(name) for name in table.names]
+        return np.column_stack([self._codes(j, column) for j, column in enumerate(columns)])
+
+    def _codes(self, position: int, column: Column) -> np.ndarray:
+        if position not in self.levels and not is_discrete(column):
+            return column.values
+        column = column.as_category()
+        if position in self.levels:
+            known = {str(level): code for code, level in enumerate(self.levels[position])}
+            folded = {level.casefold(): code for level, code in known.items()}
+            texts = map(str, column.levels)
+            codes = [known.get(text, folded.get(text.casefold(), np.nan)) for text in texts]
+        else:
+            try:
+                codes = [float(level) for level in column.levels]
+            except (TypeError, ValueError):
+                raise DataError(f"{column.name!r} must hold numbers, as when fitted.") from None
+        return np.array([*codes, np.nan])[np.nan_to_num(column.values, nan=-1).astype(int)]

@@ -1,0 +1,127 @@
+"""The result of training: the chosen network, with plain training beside it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from whyfor.display import Block, Bullets, Grid, Heading, Result, plain
+from whyfor.errors import OptionError
+from whyfor.prediction.independence import Constraints
+from whyfor.prediction.penalty import Penalty
+from whyfor.prediction.rows import Rows, read_attributes, read_labels
+from whyfor.prediction.scoring import Scorer, Scores
+from whyfor.prediction.tensors import as_inputs, outputs_of, predictions_of
+
+PLAIN = "Plain training"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    method: str
+    strengths: tuple[float, ...]
+    step: int
+    scores: Scores
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(Result):
+    """Scores on the same rows, for the chosen network and for plain training."""
+
+    method: str
+    chosen: Scores
+    plain: Scores
+    measure: str
+    rows: int
+
+    def blocks(self) -> list[Block]:
+        style = ".1%" if self.measure == "accuracy" else ".3f"
+        rows = [
+            (name, *(format(v, style) for v in (s.average, s.balanced, s.worst_group, s.stable)))
+            for name, s in {PLAIN: self.plain, self.method: self.chosen}.items()
+        ]
+        title = f"{self.measure[0].upper()}{self.measure[1:]} on {self.rows:,} rows"
+        return [Grid((title, "Average", "Balanced", "Worst group", "Stable"), rows)]
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(asdict(self))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Result):
+    network: nn.Module
+    """A trained copy of the network, at the chosen strength and step."""
+    plain: nn.Module
+    """The same network trained with no penalty, and stopped at its best average score."""
+    methods: tuple[Penalty, ...]
+    chosen: Checkpoint
+    validation: Evaluation
+    """On rows held out from the training environments."""
+    history: tuple[Checkpoint, ...]
+    select: str
+    constraints: Constraints | None
+    classes: np.ndarray | None
+    names: tuple[str, ...] | None
+    recipe: Mapping[str, Any]
+    """What plain training depended on, so that another call can tell if it may reuse it."""
+
+    def predict(self, inputs: Any) -> np.ndarray:
+        """Classes, as they were given, or numbers. No attributes are needed."""
+        predicted = self._predictions(self.network, inputs)
+        return predicted if self.classes is None else self.classes[predicted]
+
+    def predict_proba(self, inputs: Any) -> np.ndarray:
+        """One column for each of `classes`."""
+        if self.classes is None:
+            raise OptionError("A regression has no probabilities. Use predict().")
+        outputs = outputs_of(self.network, as_inputs(inputs, self.names)[0], True)
+        return torch.softmax(outputs, dim=1).numpy()
+
+    def evaluate(self, rows: Rows) -> Evaluation:
+        """Both networks' scores on new rows. Without attributes, the groups are the classes."""
+        constraints = None if rows.attributes is None else self.constraints
+        name = "label" if constraints is None else constraints.label
+        label, columns = read_labels(rows.labels, name, self.classes), {}
+        if constraints is not None:
+            names, place = constraints.columns, constraints.environment
+            columns = read_attributes(rows.attributes, names, len(rows), place)
+        score = Scorer(constraints, label, columns)
+        chosen, plain = (
+            score(self._predictions(n, rows.inputs)) for n in (self.network, self.plain)
+        )
+        return Evaluation(self.chosen.method, chosen, plain, self.validation.measure, len(rows))
+
+    def _predictions(self, network: nn.Module, inputs: Any) -> np.ndarray:
+        return predictions_of(network, as_inputs(inputs, self.names)[0], self.classes is not None)
+
+    def blocks(self) -> list[Block]:
+        tried = len({point.strengths for point in self.history if point.method != PLAIN})
+        among = f", among {tried} strengths," if tried > 1 else ""
+        notes = [note for method in self.methods for note in method.notes()]
+        if self.constraints is not None:
+            notes.append(
+                "Balanced scores make the label independent of the attributes. Stable scores "
+                "also take off what reliance on them would cost if their ties were reversed."
+            )
+        return [
+            Heading(self.chosen.method),
+            f"Step {self.chosen.step:,} was chosen{among} by the {self.select.replace('_', ' ')} "
+            "score on held-out rows.",
+            *self.validation.blocks(),
+            *([Bullets(notes)] if notes else []),
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(
+            {
+                "chosen": asdict(self.chosen),
+                "select": self.select,
+                "validation": self.validation,
+                "history": [asdict(point) for point in self.history],
+                "constraints": self.constraints,
+                "notes": [note for method in self.methods for note in method.notes()],
+            }
+        )

@@ -1,0 +1,256 @@
+"""A learned transform, for when nobody can write down how to change an attribute.
+
+An adversary judges whether a changed input looks like a real one with the new value, and changing
+it back must restore the original, as in StarGAN (Choi et al., 2018). The comparison is made among
+rows that agree on the constraint's `given`; otherwise changing a colour would change the label too.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from whyfor.errors import DataError, GraphError
+from whyfor.prediction.augmentation import Counterfactual
+from whyfor.prediction.independence import Constraints, as_constraints
+from whyfor.prediction.networks import seeded
+from whyfor.prediction.options import check_count
+from whyfor.prediction.penalty import Batch, Setting, Strength, trainer_only
+from whyfor.prediction.rows import (
+    Columns,
+    Rows,
+    as_vector,
+    is_discrete,
+    read_attributes,
+    read_either_labels,
+    strata,
+    usable_given,
+    varies_within,
+)
+from whyfor.prediction.tensors import as_inputs, as_tensor, choose_device
+from whyfor.runtime import progress
+from whyfor.table import Column
+
+_BATCH = 64
+_LEARNING_RATE = 2e-3
+_CYCLE = 5.0
+_CLOSENESS = 0.05
+_SMOOTHNESS = 0.5
+_AVERAGING = 0.02
+
+
+class _Layers(nn.Module):
+    """Convolutions for images and dense layers for the rest, scaled and shifted by a condition."""
+
+    def __init__(self, shape: tuple[int, ...], conditions: int, judges: bool) -> None:
+        super().__init__()
+        size = int(np.prod(shape))
+        self.first: nn.Module
+        self.rest: nn.Module
+        if len(shape) == 3 and not judges:
+            width = 16
+            self.first = nn.Conv2d(shape[0], width, 3, padding=1)
+            self.rest = nn.Conv2d(width, shape[0], 3, padding=1)
+        else:
+            width = 128 if size > 32 else 64
+            self.first = nn.Sequential(nn.Flatten(), nn.Linear(size, width))
+            last = nn.Linear(width, 1 if judges else size)
+            self.rest = nn.Sequential(nn.Linear(width, width), nn.LeakyReLU(0.2), last)
+        self.modulation = nn.Linear(conditions, 2 * width)
+
+    def forward(self, inputs: Tensor, condition: Tensor) -> Tensor:
+        hidden = self.first(inputs)
+        modulation = self.modulation(condition).view(len(inputs), -1, *[1] * (hidden.ndim - 2))
+        scale, shift = modulation.chunk(2, dim=1)
+        return self.rest(functional.leaky_relu(torch.addcmul(shift, hidden, 1 + scale), 0.2))
+
+
+class Generator(nn.Module):
+    """`generator(inputs, values, to)` gives the inputs as they would be at the values `to`."""
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, inputs: Tensor, attribute: Column) -> None:
+        super().__init__()
+        self.attribute = attribute
+        self.width = len(attribute.levels) or 1
+        self._location, self._scale = attribute.values.mean(), attribute.values.std()
+        # The pixels of an image share one scale; the columns of a table each have their own.
+        axes = tuple(range(inputs.ndim)) if inputs.ndim == 4 else (0,)
+        self.register_buffer("centre", inputs.mean(dim=axes))
+        self.register_buffer("spread", inputs.std(dim=axes).clamp_min(1e-6))
+        self.layers = _Layers(tuple(inputs.shape[1:]), 2 * self.width, judges=False)
+
+    def forward(self, inputs: Any, values: Any, to: Any) -> Tensor:
+        """`values` and `to` are each one value of the attribute, or one for each input."""
+        inputs = as_inputs(inputs)[0].to(self.centre)
+        return self.change(inputs, *(self._codes(v, len(inputs)) for v in (values, to))).detach()
+
+    def change(self, inputs: Tensor, old: Tensor, new: Tensor) -> Tensor:
+        return inputs + self.spread * self.step((inputs - self.centre) / self.spread, old, new)
+
+    def step(self, standardised: Tensor, old: Tensor, new: Tensor) -> Tensor:
+        """What to add. It is exactly zero where the attribute stays as it is."""
+        before, after = self.describe(old), self.describe(new)
+        size = (old != new).float() if is_discrete(self.attribute) else (after - before)[:, 0]
+        steps = self.layers(standardised, torch.cat([before, after], dim=1))
+        return steps.reshape(standardised.shape) * size.view(-1, *[1] * (standardised.ndim - 1))
+
+    def describe(self, codes: Tensor) -> Tensor:
+        if is_discrete(self.attribute):
+            return functional.one_hot(codes, self.width).float()
+        return ((codes - self._location) / self._scale)[:, None]
+
+    def _codes(self, values: Any, count: int) -> Tensor:
+        values = (
+            np.full(count, values) if np.ndim(values) == 0 else as_vector(values, "The attribute")
+        )
+        if len(values) != count:
+            raise DataError(f"There are {len(values):,} attribute values for {count:,} inputs.")
+        distinct, positions = np.unique(values, return_inverse=True)
+        codes = np.array([self.attribute.code(value) for value in distinct.tolist()], float)
+        return as_tensor(Column("", self.attribute.kind, codes[positions]), self.centre.device)
+
+
+@dataclass(frozen=True, eq=False)
+class _Pairs:
+    """Draws two rows from one cell, with each value of the attribute about as likely."""
+
+    cells: Tensor
+    order: Tensor
+    cumulative: Tensor
+    """Weights along `order`, which total 1 in each cell."""
+
+    @classmethod
+    def of(cls, attribute: Column, given: list[Column]) -> "_Pairs":
+        count = len(attribute.values)
+        cells, groups = strata(given, count), strata([*given, attribute], count)
+        weights = 1 / np.bincount(groups)[groups]
+        weights /= np.bincount(cells, weights)[cells]
+        order = np.argsort(cells, kind="stable")
+        return cls(*map(torch.from_numpy, (cells, order, weights[order].cumsum())))
+
+    def draw(self) -> tuple[Tensor, Tensor, Tensor]:
+        cells = self.cells[torch.randint(len(self.cells), (_BATCH,))]
+        marks = cells + torch.rand(2, _BATCH, dtype=torch.float64)
+        positions = torch.searchsorted(self.cumulative, marks).clamp_max(len(self.order) - 1)
+        source, target = self.order[positions]
+        return source, target, functional.one_hot(cells, int(self.cells.max()) + 1).float()
+
+
+def learn_generator(
+    data: Rows,
+    constraints: Constraints,
+    attribute: str,
+    *,
+    steps: int = 1_000,
+    device: str | torch.device | None = None,
+    seed: int = 0,
+) -> Generator:
+    """Learn to change one attribute of an input and keep the rest. No paired rows are needed."""
+    constraints, device = as_constraints(constraints), choose_device(device)
+    label = read_either_labels(data.labels, constraints.label)
+    columns = read_attributes(
+        data.attributes, constraints.columns, len(data), constraints.environment
+    )
+    with seeded(seed, "generator", device):
+        inputs = as_inputs(data.inputs)[0].to(device)
+        return _learn(inputs, {**columns, label.name: label}, constraints, attribute, steps)
+
+
+def _learn(
+    inputs: Tensor, columns: Columns, constraints: Constraints, name: str, steps: int
+) -> Generator:
+    check_count("steps", steps)
+    constraint = constraints[name]
+    attribute, given = columns[name], usable_given(constraints, constraint, columns)
+    if constraint.given is None:
+        raise GraphError(f"{name} cannot be changed while the rest is kept: {constraint.reason}")
+    if not inputs.is_floating_point():
+        raise DataError("A generator changes measurements. These inputs are integers: use floats.")
+    held = [columns[other] for other in given or ()]
+    if given is None or not varies_within(attribute, strata(held, len(inputs))):
+        raise DataError(f"{name!r} never varies among comparable rows, so no change can be learnt.")
+    device, pairs = inputs.device, _Pairs.of(attribute, held)
+    generator, codes = Generator(inputs, attribute).to(device), as_tensor(attribute, device)
+    conditions = generator.width + int(pairs.cells.max()) + 1
+    critic = _Layers(tuple(inputs.shape[1:]), conditions, judges=True).to(device)
+    forging, judging = (
+        torch.optim.Adam(part.parameters(), _LEARNING_RATE, (0.5, 0.99), fused=True)
+        for part in (generator, critic)
+    )
+    # Adversaries circle their equilibrium, so the average of the path is better than its end.
+    averages = [parameter.detach().clone() for parameter in generator.parameters()]
+    with progress("Learning a generator", steps) as advance, torch.enable_grad():
+        for _ in range(steps):
+            source, target, cell = (part.to(device) for part in pairs.draw())
+            old, new = codes[source], codes[target]
+            start, real = (
+                (inputs[r] - generator.centre) / generator.spread for r in (source, target)
+            )
+            condition = torch.cat([generator.describe(new), cell], dim=1)
+            step = generator.step(start, old, new)
+            _descend(judging, _critic_loss(critic, real, (start + step).detach(), condition))
+            fooled = functional.softplus(-critic(start + step, condition)).mean()
+            lost = (step + generator.step(start + step, new, old)).abs().mean()
+            _descend(forging, fooled + _CYCLE * lost + _CLOSENESS * step.abs().mean())
+            for average, parameter in zip(averages, generator.parameters(), strict=True):
+                average.lerp_(parameter.detach(), _AVERAGING)
+            advance()
+    for average, parameter in zip(averages, generator.parameters(), strict=True):
+        parameter.requires_grad_(False).copy_(average)
+        parameter.grad = None
+    return generator.eval()
+
+
+def _critic_loss(critic: nn.Module, real: Tensor, fake: Tensor, condition: Tensor) -> Tensor:
+    """The gradient penalty (Mescheder, Geiger and Nowozin, 2018) steadies the game."""
+    real = real.requires_grad_()
+    verdicts = critic(real, condition)
+    slopes = torch.autograd.grad(verdicts.sum(), real, create_graph=True)[0]
+    mistakes = functional.softplus(-verdicts) + functional.softplus(critic(fake, condition))
+    return mistakes.mean() + _SMOOTHNESS * slopes.square().sum() / len(real)
+
+
+def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    optimiser.zero_grad()
+    loss.backward(inputs=optimiser.param_groups[0]["params"])
+    optimiser.step()
+
+
+class LearnedAugmentation(Counterfactual):
+    """`Augmentation` by a generator that is learnt from the training rows first.
+
+    Each copy takes the attribute of another row, drawn at random.
+    """
+
+    def __init__(
+        self,
+        constraints: Constraints,
+        attribute: str,
+        strength: Strength = None,
+        *,
+        steps: int = 1_000,
+        on: str = "outputs",
+    ) -> None:
+        super().__init__(strength, on)
+        self.constraints, self.reads = as_constraints(constraints), constraints.columns
+        self.attribute, self.steps = constraints[attribute].attribute, steps
+        self.generator: Generator | None = None
+
+    def prepare(self, setting: Setting) -> None:
+        columns = {**setting.columns, self.constraints.label: setting.label}
+        self.generator = _learn(
+            setting.inputs, columns, self.constraints, self.attribute, self.steps
+        )
+
+    def copies(self, batch: Batch) -> Tensor:
+        if self.generator is None:
+            raise trainer_only(self, "For your own loop, use learn_generator().")
+        values = batch.attribute(self.attribute)
+        shuffled = values[torch.randperm(len(values), device=values.device)]
+        return self.generator.change(batch.original_inputs(), values, shuffled)

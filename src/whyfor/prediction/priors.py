@@ -1,0 +1,163 @@
+"""Causal priors: hold the network's gradient in one input to a stated shape.
+
+After Kancheti, Reddy, Balasubramanian and Sharma (2022), "Matching learned causal effects of
+neural networks with domain priors". Gradients are taken as differences along a grid, since a
+network of ReLUs has no curvature at any one point.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from whyfor.errors import DataError, GraphError, OptionError, choose, suggestion
+from whyfor.graph import GraphLike, as_graph
+from whyfor.prediction.mediators import Mediators
+from whyfor.prediction.penalty import Batch, Penalty, Setting, Strength
+from whyfor.prediction.tensors import as_inputs
+
+_POINTS = 8
+_ROWS = 16
+_TAILS = (0.005, 0.995)
+
+
+def _falls_then_rises(slopes: Tensor) -> Tensor:
+    risen = slopes.relu().cummax(dim=1).values[:, :-1]
+    turns_back = torch.minimum(risen, (-slopes[:, 1:]).relu())
+    return torch.cat([slopes[:, :1].relu(), turns_back, (-slopes[:, -1:]).relu()], dim=1)
+
+
+# From the slopes along each row's curve, how far each is from what the shape allows.
+_SHAPES: dict[str, Callable[[Tensor], Tensor]] = {
+    "zero": torch.abs,
+    "increasing": lambda slopes: (-slopes).relu(),
+    "decreasing": torch.relu,
+    "diminishing": lambda slopes: torch.cat([-slopes, slopes.diff(dim=1)], dim=1).relu(),
+    "u_shaped": _falls_then_rises,
+    "inverted_u": lambda slopes: _falls_then_rises(-slopes),
+}
+
+
+class CausalPrior(Penalty):
+    """The effect of the input `feature` on the prediction must have this `shape`.
+
+    `shape` is a name, or a function from a tensor of the feature's values to its effect, known
+    up to a constant. The "direct" effect holds the other inputs fixed. The "total" effect lets
+    them follow the `graph`, and the "indirect" one moves only them. For a classifier the effect
+    is on the log odds of the class at position `output`.
+    """
+
+    # Held-out rows share the confounding, so they would always vote for the weakest strength.
+    usual, factors = 3.0, (1.0,)
+
+    def __init__(
+        self,
+        feature: str | int,
+        shape: str | Callable[[Tensor], Tensor],
+        strength: Strength = None,
+        *,
+        effect: str = "direct",
+        graph: "GraphLike | None" = None,
+        output: int | None = None,
+    ) -> None:
+        super().__init__(strength)
+        self.feature, self.output = str(feature), output
+        self.shape = shape if callable(shape) else choose("shape", shape, _SHAPES)
+        self.effect = choose("effect", effect, ("direct", "indirect", "total"))
+        if (graph is None) != (effect == "direct"):
+            raise OptionError(
+                "A total or indirect effect needs graph=, to know which inputs follow the feature. "
+                "A direct effect holds them all fixed, and takes no graph."
+            )
+        self.graph = None if graph is None else as_graph(graph)
+        self._mediators: Mediators | None = None
+
+    def fit(self, inputs: Any) -> "CausalPrior":
+        """Learn the feature's range and its mediators. train() does this by itself."""
+        self._learn(*as_inputs(inputs))
+        return self
+
+    def prepare(self, setting: Setting) -> None:
+        self._learn(setting.inputs, setting.names)
+
+    def _learn(self, inputs: Tensor, names: tuple[str, ...] | None) -> None:
+        if inputs.ndim != 2 or not inputs.is_floating_point():
+            raise DataError("A causal prior needs a table of floats, with a column for each input.")
+        names = names or tuple(map(str, range(inputs.shape[1])))
+        if self.feature not in names:
+            raise DataError(
+                f"No input is called {self.feature!r}. {suggestion(self.feature, names)}"
+            )
+        data, position = inputs.double().cpu().numpy(), names.index(self.feature)
+        self._mediators = Mediators(position, ())
+        if self.graph is not None:
+            self._mediators = Mediators.fit(self.graph, self.feature, names, data)
+            if self.effect == "indirect" and not self._mediators.mechanisms:
+                raise GraphError(
+                    f"{self.feature} affects no other input, so it has no indirect effect."
+                )
+        values = data[:, position]
+        self._spread, self._levels = float(values.std()), np.unique(values)
+        if len(self._levels) < 2:
+            raise DataError(f"{self.feature!r} is constant, so it has no effect to shape.")
+        if len(self._levels) > _POINTS:
+            low, high = np.quantile(values, _TAILS)
+            low, high = (low, high) if low < high else (values.min(), values.max())
+            self._levels = np.linspace(low, high, _POINTS)
+            self._jitter = 0.8 * float(self._levels[1] - self._levels[0])
+        else:
+            self._jitter = 0.0
+
+    def curve(self, network: torch.nn.Module, inputs: Any, values: Any) -> np.ndarray:
+        """The network's mean output as the feature takes each of `values`, along this effect."""
+        inputs = as_inputs(inputs)[0].to(next(network.parameters()))
+        with torch.no_grad():
+            grids = (inputs.new_full((len(inputs), 1), float(value)) for value in values)
+            outputs = (network(self._moved(inputs, grid)).view(len(inputs), -1) for grid in grids)
+            return np.array([self._response(each).mean().item() for each in outputs])
+
+    def measure(self, batch: Batch) -> Tensor:
+        inputs = batch.original_inputs()[:_ROWS]
+        if self._mediators is None:
+            raise OptionError("Outside train(), call fit(inputs) on the prior first.")
+        grid = inputs.new_tensor(self._levels).repeat(len(inputs), 1)
+        grid[:, 1:-1] += self._jitter * (torch.rand_like(grid[:, 1:-1]) - 0.5)
+        curves = self._response(batch.rerun(self._moved(inputs, grid))[0]).view(grid.shape)
+        if callable(self.shape):
+            curves = curves - _stated(self.shape, grid)
+        slopes = curves.diff(dim=1) / grid.diff(dim=1) * self._spread
+        violations = _SHAPES["zero" if callable(self.shape) else self.shape](slopes)
+        return violations.mean() * batch.scale**0.5
+
+    def _moved(self, inputs: Tensor, grid: Tensor) -> Tensor:
+        """Each row at each of its points."""
+        if self._mediators is None:
+            raise OptionError("Call fit(inputs) on the prior first, or take it from fit.methods.")
+        rows = inputs.detach().repeat_interleave(grid.shape[1], dim=0).double().cpu().numpy()
+        moved = self._mediators.follow(rows, grid.flatten().cpu().numpy())
+        if self.effect == "indirect":
+            moved[:, self._mediators.position] = rows[:, self._mediators.position]
+        return torch.from_numpy(moved).to(inputs)
+
+    def _response(self, outputs: Tensor) -> Tensor:
+        width = outputs.shape[1]
+        chosen = width - 1 if self.output is None and width <= 2 else self.output
+        if chosen not in range(width):
+            raise OptionError(
+                f"Say whose log odds the prior is on, with output= from 0 to {width - 1}."
+            )
+        others = outputs[:, [k for k in range(width) if k != chosen]]
+        return outputs[:, chosen] - (others.logsumexp(dim=1) if width > 1 else 0)
+
+    def describe(self) -> str:
+        shape = "stated" if callable(self.shape) else self.shape.replace("_", "-")
+        return f"{shape.capitalize()} {self.effect} effect of {self.feature} at {self.strength:g}"
+
+
+def _stated(shape: Callable[[Tensor], Tensor], grid: Tensor) -> Tensor:
+    effects = torch.as_tensor(shape(grid.flatten())).to(grid)
+    if effects.numel() != grid.numel() or not effects.isfinite().all():
+        raise OptionError("The shape must give one finite number for each value of the feature.")
+    return effects.view(grid.shape)

@@ -1,0 +1,168 @@
+"""Examples to learn from, and their labels and attributes as columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from whyfor.errors import DataError, quoted
+from whyfor.prediction.independence import Constraint, Constraints
+from whyfor.table import Column, Table, as_table
+
+MOST_LEVELS = 20
+"""A numeric attribute with more distinct values than this is a quantity."""
+
+Columns = Mapping[str, Column]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rows:
+    """`inputs` is an array, tensor or numeric frame; `attributes`, a frame or mapping of columns.
+
+    Labels that are floats ask for regression, and any others for classification.
+    """
+
+    inputs: Any
+    labels: Any
+    attributes: Any = None
+
+    def __post_init__(self) -> None:
+        if len(self.inputs) != len(self.labels):
+            raise DataError(
+                f"There are {len(self.inputs):,} inputs and {len(self.labels):,} labels. Give "
+                "one label for each input."
+            )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __repr__(self) -> str:
+        return f"Rows({len(self):,} inputs of shape {tuple(np.shape(self.inputs)[1:])})"
+
+
+def as_array(values: Any) -> np.ndarray:
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+
+
+def as_vector(values: Any, name: str) -> np.ndarray:
+    array = as_array(values)
+    if array.ndim not in (1, 2) or array.size != len(array):
+        raise DataError(f"{name} must have one value in each row, but has shape {array.shape}.")
+    return array.ravel()
+
+
+def read_labels(labels: Any, name: str, classes: np.ndarray | None) -> Column:
+    """Positions in the sorted `classes`, or else numbers."""
+    labels = as_vector(labels, name)
+    if classes is not None:
+        codes = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
+        if unseen := np.unique(labels[classes[codes] != labels]).tolist():
+            raise DataError(f"The labels hold {quoted(unseen)}, which training never saw.")
+        return Column(name, "category", codes.astype(float), tuple(classes.tolist()))
+    try:
+        values = labels.astype(float)
+    except (TypeError, ValueError):
+        raise DataError("For regression, the labels must be numbers.") from None
+    if gaps := np.count_nonzero(~np.isfinite(values)):
+        raise DataError(f"{gaps:,} labels are missing or infinite. Fill or drop those rows.")
+    return Column(name, "number", values)
+
+
+def read_either_labels(labels: Any, name: str) -> Column:
+    """Numbers if they are floats with more than two values, and otherwise classes."""
+    labels = as_vector(labels, name)
+    numeric = labels.dtype.kind == "f" and len(np.unique(labels)) > 2
+    return read_labels(labels, name, None if numeric else classes_of(labels))
+
+
+def classes_of(labels: Any) -> np.ndarray:
+    try:
+        classes = np.unique(as_vector(labels, "The label"))
+    except TypeError:
+        raise DataError("The labels mix types or have gaps. Fill or drop those rows.") from None
+    if (classes != classes).any():
+        raise DataError("Some labels are missing. Fill or drop those rows.")
+    if len(classes) < 2:
+        raise DataError("The labels hold only one class, so there is nothing to learn.")
+    return classes
+
+
+def read_attributes(
+    attributes: Any,
+    names: Sequence[str],
+    count: int,
+    environment: str | None = None,
+    otherwise: Any = None,
+) -> dict[str, Column]:
+    """The named columns, from `attributes` or else from the frame `otherwise`.
+
+    Each is a category, or a quantity if it has many numeric values.
+    """
+    if not names:
+        return {}
+    tables = [_as_table(data, names) for data in (attributes, otherwise) if data is not None]
+    if not tables:
+        raise DataError(f"Training needs {quoted(names)} for each row. Pass them as attributes.")
+    if len(tables[0]) != count:
+        raise DataError(f"The attributes have {len(tables[0]):,} rows, and the labels {count:,}.")
+    columns = {}
+    for name in names:
+        column = next((table for table in tables if name in table), tables[0]).column(name)
+        if gaps := np.count_nonzero(column.missing):
+            raise DataError(
+                f"{name!r} is missing in {gaps:,} rows. Fill them, give them a level of their "
+                "own, or drop them."
+            )
+        few = len(np.unique(column.values)) <= min(MOST_LEVELS, max(2, count // 5))
+        columns[name] = column.as_category() if few or name == environment else column
+    return columns
+
+
+def _as_table(data: Any, names: Sequence[str]) -> Table:
+    if isinstance(data, Mapping):
+        data = {
+            name: as_vector(values, name) if hasattr(values, "detach") else values
+            for name, values in data.items()
+        }
+    elif nw.dependencies.is_into_series(data):
+        data = nw.from_native(data, series_only=True).to_frame().to_native()
+    elif isinstance(data, np.ndarray | list):
+        raise DataError(
+            f"Give the attributes their names, in a frame or a mapping: {quoted(names)}."
+        )
+    return as_table(data)
+
+
+def is_discrete(column: Column) -> bool:
+    return column.kind == "category"
+
+
+def strata(columns: Sequence[Column], count: int, bins: int = 4) -> np.ndarray:
+    """Numbers the combinations of values from 0, with each quantity cut at its quantiles."""
+    codes = np.zeros(count, np.intp)
+    for column in columns:
+        values = column.values
+        if not is_discrete(column):
+            values = np.searchsorted(np.quantile(values, np.arange(1, bins) / bins), values)
+        values = values.astype(np.intp)
+        codes = np.unique(codes * (values.max() + 1) + values, return_inverse=True)[1]
+    return codes
+
+
+def varies_within(column: Column, cells: np.ndarray) -> bool:
+    one_of_each = np.empty(cells.max() + 1)
+    one_of_each[cells] = column.values
+    return bool((one_of_each[cells] != column.values).any())
+
+
+def usable_given(
+    constraints: Constraints, constraint: Constraint, columns: Columns
+) -> tuple[str, ...] | None:
+    """The conditioning set that leaves something to compare in these rows, if the graph has one."""
+    given, place = constraint.given, constraints.environment
+    if given is None or place is None or place not in given:
+        return given
+    varies = varies_within(columns[constraint.attribute], columns[place].values.astype(np.intp))
+    return given if varies else constraint.pooled

@@ -1,0 +1,230 @@
+"""scikit-learn estimators that stay accurate when an attribute's tie to the label shifts."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from whyfor.errors import DataError, OptionError
+from whyfor.learners.external import _weight_option as weight_option
+from whyfor.prediction.balancing import Balancing, balance_columns
+from whyfor.prediction.features import Mask, as_features, copies_of, is_frame, take_rows
+from whyfor.prediction.independence import Constraints, as_constraints
+from whyfor.prediction.remedies import Remedies, choose_remedies
+from whyfor.prediction.rows import (
+    Columns,
+    as_vector,
+    classes_of,
+    read_attributes,
+    read_labels,
+    strata,
+)
+from whyfor.prediction.trees import Trees
+from whyfor.runtime import generator, parallel_map
+from whyfor.table import Column, as_table
+
+# Below this share of effective rows, balancing must prove itself against dropping the column.
+_THIN = 0.3
+_FOLDS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    remedies: Remedies
+    balancing: Balancing
+    mask: Mask
+
+
+class _Stable(BaseEstimator):
+    __metadata_request__fit: ClassVar = {"attributes": True}
+    __metadata_request__score: ClassVar = {"attributes": True}
+
+    def __init__(self, constraints: Constraints, learner: Any = None, *, seed: int = 0) -> None:
+        self.constraints = constraints
+        self.learner = learner
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any, attributes: Any = None) -> Self:
+        """`attributes` is a frame of the attributes and the environment, if X lacks them."""
+        constraints, X = as_constraints(self.constraints), as_features(X)
+        self._check_learner()
+        validate_data(self, X, skip_check_array=True)
+        if isinstance(self, ClassifierMixin):
+            self.classes_ = classes_of(y)
+            if self.classes_.dtype.kind == "f" and (self.classes_ % 1).any():
+                raise DataError("The labels are quantities, not classes. Use StableRegressor.")
+        label, columns = self._read(X, y, attributes)
+        balancing = balance_columns(constraints, label, columns)
+        plan = self._plan(X, columns, balancing)
+        if balancing.attributes and balancing.effective_share < _THIN:
+            plan = self._better_of(plan, X, label, columns)
+        self.remedies_, self._mask = plan.remedies, plan.mask
+        self.learner_ = self._learn(plan, X, label, np.arange(len(label.values)))
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        X = self._masked(X)
+        predicted = _predictions(self.learner_, X, self._classes)
+        return predicted if self._classes is None else self._classes[predicted]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, attributes: Any = None) -> float:
+        """Accuracy or R². With `attributes`, on rows balanced as in training."""
+        if attributes is not None:
+            if sample_weight is not None:
+                raise OptionError("Score with sample_weight or with attributes, not with both.")
+            label, columns = self._read(as_features(X), y, attributes)
+            sample_weight = balance_columns(self.constraints, label, columns).weights
+        mixin = ClassifierMixin if isinstance(self, ClassifierMixin) else RegressorMixin
+        return mixin.score(self, X, y, sample_weight)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    @property
+    def _classes(self) -> np.ndarray | None:
+        return getattr(self, "classes_", None)
+
+    def _masked(self, X: Any) -> Any:
+        check_is_fitted(self, "learner_")
+        X = as_features(X)
+        validate_data(self, X, skip_check_array=True, reset=False)
+        return self._mask(X)
+
+    def _check_learner(self) -> None:
+        if self.learner is None:
+            return
+        if isinstance(self.learner, type) or not hasattr(self.learner, "fit"):
+            raise OptionError(f"learner must be a scikit-learn estimator, not {self.learner!r}.")
+        wanted = self.__sklearn_tags__().estimator_type
+        tags = getattr(self.learner, "__sklearn_tags__", None)
+        if tags is not None and tags().estimator_type not in (wanted, None):
+            raise OptionError(f"{type(self.learner).__name__} is not a {wanted}. Pass one that is.")
+
+    def _read(self, X: Any, y: Any, attributes: Any) -> tuple[Column, Columns]:
+        names, place = self.constraints.columns, self.constraints.environment
+        label = read_labels(y, self.constraints.label, self._classes)
+        count = len(as_vector(y, "y"))
+        if X.shape[0] != count:
+            raise DataError(f"X has {X.shape[0]:,} rows, and y has {count:,}.")
+        return label, read_attributes(attributes, names, count, place, X if is_frame(X) else None)
+
+    def _plan(self, X: Any, columns: Columns, balancing: Balancing) -> _Plan:
+        width = X.shape[1] if len(X.shape) > 1 else 0
+        names = as_table(X).names if is_frame(X) else tuple(f"column {j}" for j in range(width))
+        attributes, copies = {c.attribute for c in self.constraints}, {}
+        for name, column in columns.items():
+            # What is constant within environments, such as a site's size, may be a real cause.
+            found = copies_of(X, column) if name in attributes else []
+            copies[name] = tuple(n for j, n in enumerate(names) if n == name or j in found)
+        how = "resampling" if self._weight_option(balancing.weights) is None else "weights"
+        how = "offset" if self.learner is None and balancing.offsets is not None else how
+        remedies = choose_remedies(self.constraints, columns, balancing, how, copies)
+        dropped = {name for remedy in remedies for name in remedy.dropped}
+        mask = Mask.of(X, [j for j, name in enumerate(names) if name in dropped])
+        return _Plan(remedies, balancing, mask)
+
+    def _better_of(self, balanced: _Plan, X: Any, label: Column, columns: Columns) -> _Plan:
+        """Cross-validate balancing against dropping, on the balanced rows."""
+        balancing, count = balanced.balancing, len(label.values)
+        why = (
+            f"the overlap is thin ({balancing.effective_share:.0%} of the rows' information), and "
+            "balancing did not beat dropping it in cross-validation."
+        )
+        refused = {**balancing.refused, **dict.fromkeys(balancing.attributes, why)}
+        none = replace(
+            balancing, attributes=(), weights=np.ones(count), offsets=None, refused=refused
+        )
+        plans = [balanced, self._plan(X, columns, none)]
+        groups = strata([label, *(columns[name] for name in balancing.attributes)], count)
+        folds = np.empty(count, int)
+        order = np.lexsort((generator(self.seed, "folds").random(count), groups))
+        folds[order] = np.arange(count) % _FOLDS
+        classifies, losses = bool(label.levels), np.empty((len(plans), count))
+
+        def test(job: tuple[int, int]) -> None:
+            plan, rows = plans[job[0]], np.flatnonzero(folds == job[1])
+            model = self._learn(plan, X, label, np.flatnonzero(folds != job[1]))
+            errors = (
+                _predictions(model, plan.mask(take_rows(X, rows)), self._classes)
+                - label.values[rows]
+            )
+            losses[job[0], rows] = errors != 0 if classifies else errors**2
+
+        parallel_map(test, list(np.ndindex(len(plans), _FOLDS)))
+        gains = balancing.weights * (losses[1] - losses[0])
+        return plans[0] if gains.mean() > gains.std() / np.sqrt(count) else plans[1]
+
+    def _weight_option(self, weights: np.ndarray) -> dict[str, np.ndarray] | None:
+        """The argument that hands weights to the learner, or None if it takes none."""
+        try:
+            return {} if self.learner is None else weight_option(self.learner, weights)
+        except OptionError:
+            return None
+
+    def _learn(self, plan: _Plan, X: Any, label: Column, rows: np.ndarray) -> Any:
+        weights, offsets = plan.balancing.weights[rows], plan.balancing.offsets
+        options = self._weight_option(weights)
+        if options is None:
+            # Systematic resampling keeps each row's count within one of its weight.
+            rows = rows[np.argsort(weights, kind="stable")]
+            marks = (np.arange(len(rows)) + 0.5) / len(rows) * weights.sum()
+            rows = rows[np.searchsorted(np.sort(weights).cumsum(), marks)]
+            rows = generator(self.seed, "resampling").permutation(rows)
+        X, target = plan.mask(take_rows(X, rows)), label.values[rows]
+        if self.learner is None:
+            if offsets is None:
+                return Trees.fit(X, target, len(label.levels), self.seed, weights=weights)
+            return Trees.fit(X, target, len(label.levels), self.seed, offsets=offsets[rows])
+        model = clone(self.learner, safe=False)
+        settings = model.get_params() if hasattr(model, "get_params") else {}
+        if unseeded := [k for k, v in settings.items() if "random_state" in k and v is None]:
+            model.set_params(**dict.fromkeys(unseeded, self.seed))
+        model.fit(X, self.classes_[target.astype(int)] if label.levels else target, **options or {})
+        return model
+
+
+def _predictions(model: Any, X: Any, classes: np.ndarray | None) -> np.ndarray:
+    """Numbers, or positions among the classes."""
+    if classes is None:
+        return np.ravel(model.predict(X))
+    if isinstance(model, Trees):
+        return model.predict_proba(X).argmax(axis=1)
+    return np.searchsorted(classes, np.ravel(model.predict(X)))
+
+
+def _offers(method: str) -> Any:
+    def check(self: _Stable) -> bool:
+        return hasattr(Trees if self.learner is None else self.learner, method)
+
+    return available_if(check)
+
+
+class StableClassifier(ClassifierMixin, _Stable):
+    """Balances each attribute, drops its column or leaves it, and says which in `remedies_`.
+
+    `learner` is any scikit-learn classifier; the default is boosted trees. Predictions need X
+    alone.
+    """
+
+    score = _Stable.score
+
+    @_offers("predict_proba")
+    def predict_proba(self, X: Any) -> np.ndarray:
+        X = self._masked(X)
+        return self.learner_.predict_proba(X)
+
+    @_offers("decision_function")
+    def decision_function(self, X: Any) -> np.ndarray:
+        X = self._masked(X)
+        return self.learner_.decision_function(X)
+
+
+class StableRegressor(RegressorMixin, _Stable):
+    """`StableClassifier` for a numeric label."""
+
+    score = _Stable.score

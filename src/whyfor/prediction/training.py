@@ -1,0 +1,237 @@
+"""A small trainer. It chooses strength and checkpoint from training-domain rows alone."""
+
+import math
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from whyfor.errors import OptionError, choose
+from whyfor.prediction.balancing import balance_columns
+from whyfor.prediction.baselines import ERM
+from whyfor.prediction.cacm import CACM, Balance
+from whyfor.prediction.fit import PLAIN, Checkpoint, Evaluation, Fit
+from whyfor.prediction.holdout import Part, split
+from whyfor.prediction.independence import Constraints, as_constraints
+from whyfor.prediction.networks import seeded
+from whyfor.prediction.options import check_amount, check_count
+from whyfor.prediction.penalty import Batch, Penalty, Setting, as_outputs, run_network
+from whyfor.prediction.rows import Rows, is_discrete
+from whyfor.prediction.scoring import Scorer
+from whyfor.prediction.tensors import as_tensor, batches, choose_device, predictions_of
+from whyfor.runtime import progress
+
+_SELECTIONS = ("stable", "balanced", "worst_group", "average")
+_WARMUP_SHARE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    point: Checkpoint
+    network: nn.Module
+    methods: tuple[Penalty, ...]
+
+
+def train(
+    network: nn.Module,
+    data: Rows,
+    constraints: Constraints | None = None,
+    *,
+    method: Penalty | Sequence[Penalty] | None = None,
+    steps: int = 2_000,
+    batch_size: int = 128,
+    learning_rate: float = 1e-3,
+    weight_decay: float = 0.0,
+    validation: float | Rows = 0.1,
+    select: str = "stable",
+    checkpoints: int = 5,
+    plain: Fit | None = None,
+    device: str | torch.device | None = None,
+    precision: str = "float32",
+    seed: int = 0,
+) -> Fit:
+    """Train copies of `network` with AdamW and cosine decay: plainly, and at each strength.
+
+    By default the method is CACM, with balancing where the graph and the overlap allow it.
+    `plain` is an earlier fit with the same settings, whose plain training is then reused.
+    """
+    if not isinstance(network, nn.Module) or not any(p.requires_grad for p in network.parameters()):
+        raise OptionError("The network must be a torch module with parameters to train.")
+    check_count("steps", steps)
+    check_count("batch_size", batch_size, least=2)
+    check_count("checkpoints", checkpoints)
+    check_amount("learning_rate", learning_rate)
+    check_amount("weight_decay", weight_decay, zero=True)
+    choose("select", select, _SELECTIONS)
+    half = choose("precision", precision, ("float32", "bfloat16")) == "bfloat16"
+    constraints = None if constraints is None else as_constraints(constraints)
+    methods, device = _methods(method, constraints), choose_device(device)
+    constraints = constraints or next(
+        filter(None, (vars(m).get("constraints") for m in methods)), None
+    )
+    reads = [*(constraints.columns if constraints else ()), *(n for m in methods for n in m.reads)]
+    with seeded(seed, "preparation", device):
+        network = deepcopy(network).to(device, torch.float32)
+        parts = split(network, data, validation, constraints, tuple(dict.fromkeys(reads)), seed)
+        training, held_out = parts.training, parts.held_out
+        if method is None and constraints is not None:
+            balancing = balance_columns(constraints, training.label, training.columns)
+            methods = [Balance(constraints), *methods] if balancing.attributes else methods
+        setting = Setting(
+            network,
+            training.inputs.to(device),
+            parts.names,
+            as_tensor(training.label, device),
+            {name: as_tensor(column, device) for name, column in training.columns.items()},
+            training.label,
+            training.columns,
+            steps,
+            min(batch_size, len(training.inputs)),
+            learning_rate,
+        )
+        recipe = {
+            "budget": (steps, batch_size, learning_rate, weight_decay, checkpoints, half, seed),
+            "constraints": constraints,
+            "network": (str(network), _digest(*network.state_dict().values())),
+            "data": _digest(setting.inputs, setting.labels, held_out.inputs),
+        }
+        if plain is not None and (not isinstance(plain, Fit) or plain.recipe != recipe):
+            raise OptionError("plain= must be a fit of the same network, data, budget and seed.")
+        for each in methods:
+            each.prepare(setting)
+    grid = [] if all(type(m) is ERM for m in methods) else _at_each_strength(methods)
+    score = Scorer(constraints, held_out.label, held_out.columns)
+    with progress("Training", steps * (len(grid) + (plain is None))) as advance:
+        runner = _Runner(setting, held_out, score, weight_decay, checkpoints, half, seed, advance)
+        if plain is None:
+            runs = list(runner.run(()))
+            baseline = max(reversed(runs), key=lambda c: c.point.scores.average)
+            history = [c.point for c in runs]
+        else:
+            history = [point for point in plain.history if point.method == PLAIN]
+            point = max(reversed(history), key=lambda point: point.scores.average)
+            baseline = _Candidate(point, plain.plain, ())
+        contenders: list[_Candidate] = []
+        for candidate in (c for chosen in grid for c in runner.run(chosen)):
+            history.append(candidate.point)
+            contenders = _near_the_best([*contenders, candidate], select)
+    best = max(
+        contenders, key=lambda c: (c.point.step, getattr(c.point.scores, select)), default=baseline
+    )
+    measure = "R²" if parts.classes is None else "accuracy"
+    evaluation = Evaluation(
+        best.point.method, best.point.scores, baseline.point.scores, measure, len(held_out.inputs)
+    )
+    return Fit(
+        network=best.network,
+        plain=baseline.network,
+        methods=best.methods,
+        chosen=best.point,
+        validation=evaluation,
+        history=tuple(history),
+        select=select if grid else "average",
+        constraints=constraints,
+        classes=parts.classes,
+        names=parts.names,
+        recipe=recipe,
+    )
+
+
+def _near_the_best(candidates: list[_Candidate], select: str) -> list[_Candidate]:
+    """Those within a standard error of the best. An earlier checkpoint must win by more."""
+    best = max((c.point.scores for c in candidates), key=lambda scores: getattr(scores, select))
+    least = getattr(best, select) - best.std_error
+    return [c for c in candidates if getattr(c.point.scores, select) >= least]
+
+
+@dataclass(frozen=True, eq=False)
+class _Runner:
+    setting: Setting
+    held_out: Part
+    score: Scorer
+    weight_decay: float
+    checkpoints: int
+    half: bool
+    seed: int
+    advance: Callable[[], None]
+
+    def run(self, methods: tuple[Penalty, ...]) -> Iterator[_Candidate]:
+        """Every run starts from the same weights, and sees the same batches."""
+        setting, device = self.setting, self.setting.labels.device
+        network, classifies = deepcopy(setting.network).train(), is_discrete(setting.label)
+        everything = nn.ModuleList([network, *methods]).to(device)
+        optimiser = torch.optim.AdamW(
+            everything.parameters(), weight_decay=self.weight_decay, fused=True
+        )
+        name = " + ".join(method.describe() for method in methods) or PLAIN
+        strengths = tuple(method.chosen_strength() for method in methods if method.factors)
+        uses_features = any(method.uses_features for method in methods)
+        stops = {
+            math.ceil(setting.steps * (i + 1) / self.checkpoints) for i in range(self.checkpoints)
+        }
+
+        def model(inputs: Tensor) -> tuple[Tensor, Tensor | None]:
+            with torch.autocast(device.type, torch.bfloat16, enabled=self.half):
+                return run_network(network, uses_features, inputs)
+
+        with seeded(self.seed, "batches"):
+            source = batches(len(setting.labels), setting.batch_size, device)
+            order = [next(source) for _ in range(setting.steps)]
+        with seeded(self.seed, "training", device), torch.enable_grad():
+            for step, rows in enumerate(order, 1):
+                inputs = setting.inputs.index_select(0, rows)
+                outputs, features = model(inputs)
+                attributes = {key: values[rows] for key, values in setting.attributes.items()}
+                outputs, labels = as_outputs(outputs, classifies), setting.labels[rows]
+                batch = Batch(outputs, labels, attributes, features, inputs, model, rows)
+                for method in methods:
+                    batch = method.adjust(batch)
+                loss = sum((method.term(batch) for method in methods), batch.losses.mean())
+                optimiser.param_groups[0]["lr"] = setting.learning_rate * _pace(step, setting.steps)
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+                self.advance()
+                if step in stops:
+                    optimiser.zero_grad()
+                    copy = deepcopy(network)
+                    scores = self.score(predictions_of(copy, self.held_out.inputs, classifies))
+                    yield _Candidate(Checkpoint(name, strengths, step, scores), copy, methods)
+
+
+def _pace(step: int, steps: int) -> float:
+    return min(step / (_WARMUP_SHARE * steps), (1 + math.cos(math.pi * (step - 1) / steps)) / 2)
+
+
+def _methods(method: Any, constraints: Constraints | None) -> list[Penalty]:
+    if method is None:
+        if constraints is None:
+            raise OptionError("Pass constraints, or a method. For plain training, method=ERM().")
+        return [CACM(constraints)]
+    methods = list(method) if isinstance(method, list | tuple) else [method]
+    if not methods or not all(isinstance(each, Penalty) for each in methods):
+        raise OptionError(
+            f"method must be a penalty such as CACM(constraints), or a list, not {method!r}."
+        )
+    return deepcopy(methods)
+
+
+def _at_each_strength(methods: list[Penalty]) -> list[tuple[Penalty, ...]]:
+    grid = []
+    for strengths in product(*(method.strengths or [1.0] for method in methods)):
+        grid.append(tuple(deepcopy(methods)))
+        for method, strength in zip(grid[-1], strengths, strict=True):
+            method.strength = strength
+    return grid
+
+
+def _digest(*tensors: Tensor) -> int:
+    digest = 0
+    for tensor in tensors:
+        digest = zlib.crc32(tensor.cpu().contiguous().numpy().reshape(-1).data, digest)
+    return digest
