@@ -30,7 +30,7 @@ def test_a_node_that_the_data_lack_is_hidden_and_reported():
 
 def test_a_likely_typo_is_an_error_unless_marked_latent():
     data = case_b(500).rename(columns={"W": "income"})
-    with pytest.raises(wf.GraphError, match="'incom' that the data lack. Did you mean 'income'"):
+    with pytest.raises(wf.GraphError, match=r"'incom' that the data lack\. Did you mean 'income'"):
         wf.analyze(data, "{incom T} -> Y", "T", "Y")
     analysis = wf.analyze(data, "incom [latent]; {incom T} -> Y", "T", "Y", **QUICK)
     assert analysis.estimand.adjustment == ()

@@ -106,7 +106,7 @@ def test_a_gap_that_only_two_columns_open_together(method):
         adjusted(data, "T", "Y", ["a", "b"], method=method)
     data[["a", "b"]] = rng.normal(size=(4000, 2))
     data["T"] = (rng.random(4000) < 0.5) & ((data["a"] < 0) | (data["b"] > 0))
-    with pytest.raises(wf.NoOverlap, match="a and b|b and a"):
+    with pytest.raises(wf.NoOverlap, match=r"a and b|b and a"):
         adjusted(data, "T", "Y", ["a", "b"], method=method)
 
 

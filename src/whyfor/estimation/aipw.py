@@ -8,12 +8,12 @@ import numpy as np
 from whyfor.errors import OptionError
 from whyfor.estimation.design import Design
 from whyfor.estimation.dose import DoseFit
-from whyfor.estimation.propensity import Chances, arm_weights, population_shares
+from whyfor.estimation.propensity import Chances, arm_weights, population_shares, weight_bounds
 from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.regression import RegressionFit
 from whyfor.estimation.target import Target
 from whyfor.learners import CrossFit, Model, check_model, cross_fit, describe_model
-from whyfor.stats.inference import Scores
+from whyfor.stats.inference import Scores, design_effect
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,18 @@ class CrossFitted:
     @property
     def refits(self) -> int:
         return 5 if self.outcome_model == self.treatment_model == "linear" else 1
+
+    def leaves_weak_confounding(self, design: Design) -> bool:
+        """Whether the covariates are so many that the models' shrinkage would bias the effect.
+
+        Each weak confounder is shrunk away in both models, and together they add up. An
+        unpenalised linear step then removes that, if there are rows enough for one.
+        """
+        width, rows = design.covariates.width, design.observed.sum()
+        automatic = self.outcome_model == self.treatment_model == "auto"
+        independent = rows / design_effect(design.treatment.arms, design.clusters)
+        spare = independent > 2 * design.cluster_level.sum() and rows > 2 * (width + 5)
+        return automatic and spare and width > independent**0.5 / 4
 
     def describe_models(self) -> str:
         outcome, treatment = map(describe_model, (self.outcome_model, self.treatment_model))
@@ -92,16 +104,11 @@ class AIPWFit(Fit):
 
     @cached_property
     def balancing(self) -> np.ndarray:  # type: ignore[override]
-        """Automatic weights stop at sqrt(n) times their arm's mean (Ionides 2008).
-
-        The bound rises with the rows, so the estimand stays the same: the outcome model covers
-        what a capped weight leaves.
-        """
+        """Automatic weights are capped, and the outcome model covers what a capped one leaves."""
         if self.settings.treatment_model != "auto":
             return self._unbounded
-        arms, counts = self.design.treatment.arms, np.maximum(self.design.arm_counts, 1)
-        bounds = np.bincount(arms, self._unbounded, len(counts)) / np.sqrt(counts)
-        return np.minimum(self._unbounded, bounds[arms])
+        bounds = weight_bounds(self.design, self.target.population, self.chances)
+        return np.minimum(self._unbounded, bounds)
 
     @property
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -116,14 +123,33 @@ class AIPWFit(Fit):
         design, population = self.design, self.target.population
         arms = [design.treatment.arm_of(setting) for setting in settings]
         predictions = self.outcomes.held_out[:, arms]
-        residuals = np.nan_to_num(design.outcome[:, None] - predictions)
         shares = population_shares(design, population, self.probabilities)
+        modelled = Scores.of_means(predictions, shares)
+        if self._regressed is not None:
+            return modelled + self._regressed.means(settings)
         weights = arm_weights(design, settings, self.balancing)
+        residuals = np.nan_to_num(self._residuals())[:, None]
         if self.settings.normalize:
-            return Scores.of_means(predictions, shares) + Scores.of_means(residuals, weights)
+            return modelled + Scores.of_means(residuals, weights)
         size = design.weights @ population.membership(design.treatment.arms, self.probabilities)
-        terms = shares[:, None] * predictions + weights * residuals / size
-        return Scores(terms.sum(axis=0), terms - shares[:, None] * terms.sum(axis=0))
+        terms = weights * residuals / size
+        return modelled + Scores(terms.sum(axis=0), terms - shares[:, None] * terms.sum(axis=0))
+
+    def _residuals(self) -> np.ndarray:
+        arms = self.design.treatment.arms
+        return self.design.outcome - self.outcomes.held_out[np.arange(len(arms)), arms]
+
+    @cached_property
+    def _regressed(self) -> RegressionFit | None:
+        """The weighted residuals, adjusted by least squares for what imbalance is left."""
+        design, population = self.design, self.target.population
+        if not (self.settings.normalize and self.settings.leaves_weak_confounding(design)):
+            return None
+        weighted = replace(
+            design, outcome=self._residuals(), weights=design.weights * self.balancing
+        )
+        shares = population_shares(design, population, self.probabilities)
+        return RegressionFit(weighted, self.target, np.arange(0), shares=shares)
 
     def within(self, kept: np.ndarray) -> Fit:
         outcomes = replace(self.outcomes, held_out=self.outcomes.held_out[kept])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from whyfor.estimation.layout import varies_within
 from whyfor.identification import Estimand
 from whyfor.learners import Covariates, Task, Treatment
 from whyfor.table import Column, Encoder
@@ -56,7 +57,21 @@ class Design:
 
     def task(self, name: str, target: np.ndarray, **options: Any) -> Task:
         """The problem of predicting `target` from the covariates."""
+        options.setdefault("clusters", self.clusters if self.folds_keep_clusters else None)
         return Task(name, self.covariates, target, self.weights, self.folds, self.seed, **options)
+
+    @cached_property
+    def folds_keep_clusters(self) -> bool:
+        return self.clusters is not None and not varies_within(self.folds, self.clusters)
+
+    @cached_property
+    def cluster_level(self) -> np.ndarray:
+        """Which covariates never vary within a cluster."""
+        matrix, clusters = self.covariates.matrix, self.clusters
+        if clusters is None:
+            return np.zeros(matrix.shape[1], bool)
+        partners = np.unique(clusters, return_index=True)[1][clusters]
+        return np.array([np.array_equal(column, column[partners]) for column in matrix.T], bool)
 
     def take(self, kept: np.ndarray) -> "Design":
         """The rows where `kept` is true."""
@@ -77,10 +92,20 @@ class Design:
 
     @cached_property
     def cluster_leverage(self) -> np.ndarray | None:
-        """Each cluster's share of the rows of an arm, averaged over its own rows."""
-        if self.clusters is None:
+        return self.leverage(None)
+
+    def leverage(self, balancing: np.ndarray | None) -> np.ndarray | None:
+        """How much of its own residual each cluster, or each heavily weighted row, absorbs."""
+        if self.clusters is None and balancing is None:
             return None
-        count, arms = len(self.treatment.arm_values), self.treatment.arms
-        cells = self.clusters * count + arms
-        shares = np.bincount(cells, self.weights)[cells] / np.bincount(arms, self.weights)[arms]
-        return np.minimum(np.bincount(self.clusters, shares) / np.bincount(self.clusters), 0.9)
+        arms, count = self.treatment.arms, len(self.treatment.arm_values)
+        weights = self.weights if balancing is None else self.weights * balancing
+        shares = weights / np.maximum(np.bincount(arms, weights), 1e-300)[arms]
+        if self.clusters is not None:
+            cells = self.clusters * count + arms
+            in_cell = np.bincount(cells, shares)[cells]
+            shares = np.bincount(self.clusters, in_cell) / np.bincount(self.clusters)
+            if not varies_within(arms, self.clusters):
+                shares += self.cluster_level.sum() / len(shares)
+        # Estimated weights have heavy tails, and call for the jackknife's larger correction.
+        return np.minimum(shares if balancing is None else 1 - (1 - shares) ** 2, 0.9)

@@ -15,7 +15,7 @@ from whyfor.estimation.target import Target
 from whyfor.learners import Model, cross_fit
 from whyfor.stats.blocks import Blocks, row_products, side_by_side
 from whyfor.stats.inference import Scores
-from whyfor.stats.linear import nested_inverse
+from whyfor.stats.linear import nested_inverse, pseudo_inverse
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,11 @@ class _DMLFit(Fit):
         task = design.task(design.outcome_column.name, design.outcome)
         self._baseline = cross_fit(settings.outcome_model, task).held_out[:, 0]
         expected = _expected_basis(design, settings.treatment_model, design.observed)
-        self._expected = expected[:, 1:]
+        self._expected, absorbed = expected[:, 1:], 0
+        if settings.leaves_weak_confounding(design):
+            absorbed = design.covariates.width + 1
+            self._baseline = _relinearised(design, design.outcome, self._baseline[:, None])[:, 0]
+            self._expected = _relinearised(design, treatment.basis()[:, 1:], self._expected)
         if treatment.is_discrete and design.is_complete:
             self.probabilities = expected
         elif target.population.name == "overlap":
@@ -69,7 +73,7 @@ class _DMLFit(Fit):
         coefficients = inverse @ features.cross(weights * outcome)
         self._slopes = coefficients.reshape(self._lines.width, -1)
         self._residuals = (outcome - features.times(coefficients)) * design.observed
-        scores = weights * self._residuals
+        scores = weights * self._residuals / np.sqrt(1 - absorbed / design.observed.sum())
         self._sandwich = Sandwich(features, inverse, scores)
         if len(modifiers):
             clustered = design.clusters is not None
@@ -93,6 +97,13 @@ class _DMLFit(Fit):
         averaged = Scores.of_means(side_by_side(*outcomes), shares)
         influence = self._sandwich.influence(np.array(gradients).T)
         return Scores(averaged.values, averaged.influence + influence)
+
+
+def _relinearised(design: Design, actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """The predictions, plus whatever of their errors is linear in the covariates."""
+    lines, weights = design.covariates.with_intercept(), design.weights * design.observed
+    errors = np.nan_to_num(actual.reshape(predicted.shape) - predicted) * weights[:, None]
+    return predicted + lines.times(pseudo_inverse(lines.gram(weights)) @ lines.cross(errors))
 
 
 def _expected_basis(design: Design, model: Model, among: np.ndarray | np.bool_) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from whyfor.errors import DataError, OptionError, choose, listing, quoted
 from whyfor.estimation.design import Design
-from whyfor.estimation.layout import lay_out
+from whyfor.estimation.layout import confined_category, lay_out, varies_within
 from whyfor.identification import Estimand
 from whyfor.learners import Covariates, Treatment
 from whyfor.table import Column, Encoder, Table
@@ -68,13 +68,14 @@ def encode(
     covariates = [columns[name] for name in estimand.adjustment]
     weights = columns[roles["weights"]].values if "weights" in roles else np.ones(len(rows))
     clusters = _codes(columns[roles["cluster"]]) if "cluster" in roles else None
-    folds = _given_folds(columns[roles["folds"]], clusters) if "folds" in roles else None
+    whole = _clusters_to_keep_whole(clusters, covariates, treatment)
+    folds = _given_folds(columns[roles["folds"]], whole, covariates) if "folds" in roles else None
 
     order, assigned = lay_out(
         [column.values for column in (*covariates, *treatments, *map(columns.__getitem__, others))],
         [outcome.values, *(columns[name].values for name in roles.values())],
         treatment.arms,
-        clusters,
+        whole,
         int(sampling.folds) if folds is None else folds,
         sampling.seed,
     )
@@ -183,16 +184,32 @@ def _codes(column: Column) -> np.ndarray:
     return np.unique(column.values, return_inverse=True)[1]
 
 
-def _given_folds(column: Column, clusters: np.ndarray | None) -> np.ndarray:
+def _clusters_to_keep_whole(
+    clusters: np.ndarray | None, covariates: Sequence[Column], treatment: Treatment
+) -> np.ndarray | None:
+    """None if clusters are themselves adjusted for: each fold must then see rows of every one."""
+    if clusters is None or not varies_within(treatment.values, clusters):
+        return clusters
+    return None if confined_category(covariates, clusters, fewest=4) else clusters
+
+
+def _given_folds(
+    column: Column, clusters: np.ndarray | None, covariates: Sequence[Column]
+) -> np.ndarray:
     folds = _codes(column)
     if not 2 <= folds.max() + 1 <= MAX_FOLDS:
         raise DataError(
             f"The folds in {column.name!r} must take 2 to {MAX_FOLDS:,} values, not "
             f"{folds.max() + 1:,}."
         )
-    if clusters is not None and len(np.unique(clusters * MAX_FOLDS + folds)) > clusters.max() + 1:
+    if clusters is not None and varies_within(folds, clusters):
         raise DataError(
             f"The folds in {column.name!r} split clusters, which would leak outcomes between "
             "folds. Give each cluster one fold, or pass a count."
+        )
+    if name := confined_category(covariates, folds, fewest=2):
+        raise DataError(
+            f"The folds in {column.name!r} hold out whole levels of {name}, so no model could "
+            "adjust for them. Spread each level over the folds, or pass a count."
         )
     return folds

@@ -1,6 +1,7 @@
 """Finding regions of the covariates that hold much of a population and none of an arm.
 
-`donors` marks the arm's rows, and `weights` are each row's share of the population.
+`donors` marks the arm's rows, and `weights` are each row's share of the population. `count`
+is how many independent rows the donors are worth.
 """
 
 import numpy as np
@@ -19,12 +20,15 @@ _FEWEST_SHARED = 2
 
 
 def beyond_donors(
-    chance: np.ndarray, thin: np.ndarray, donors: np.ndarray, weights: np.ndarray
+    chance: np.ndarray, thin: np.ndarray, donors: np.ndarray, weights: np.ndarray, count: float
 ) -> np.ndarray:
     """The largest stretch of thin rows, from the least likely on, with hardly any donors."""
     rows = np.flatnonzero(thin)
     rows = rows[np.argsort(chance[rows], kind="stable")]
-    found, expected = np.cumsum(donors[rows]), np.cumsum(weights[rows]) * donors.sum()
+    found, expected = (
+        np.cumsum(donors[rows]) * count / donors.sum(),
+        np.cumsum(weights[rows]) * count,
+    )
     empty = (found < _HARDLY_ANY) & (found <= _HARDLY_ANY_RATIO * expected)
     ends = np.flatnonzero(empty & (expected >= _EXPECTED_IN_REGION))
     alone = np.zeros(len(chance), bool)
@@ -32,15 +36,18 @@ def beyond_donors(
     return alone
 
 
-def outside_ranges(matrix: np.ndarray, donors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def outside_ranges(
+    matrix: np.ndarray, donors: np.ndarray, weights: np.ndarray, count: float
+) -> np.ndarray:
     """Rows that one column alone puts where the arm has none, such as a level never treated."""
-    alone, count = np.zeros(len(matrix), bool), donors.sum()
+    alone = np.zeros(len(matrix), bool)
     for column, own in zip(matrix.T, take_rows(matrix, donors).T, strict=True):
         low, high = own.min(), own.max()
         outside = (column < low) | (column > high)
-        if count * (weights @ outside) >= (
-            _EXPECTED_IN_TAIL if low < high else _EXPECTED_IN_REGION
-        ):
+        share = weights @ outside
+        # A level that the arm lacks, or an arm that lies wholly apart, is no accident of the tails.
+        is_tail = low < high and share < weights @ ~donors - 1e-9
+        if count * share >= (_EXPECTED_IN_TAIL if is_tail else _EXPECTED_IN_REGION):
             alone |= outside
     return alone
 
@@ -55,9 +62,11 @@ def are_disjoint(matrix: np.ndarray, chance: np.ndarray, donors: np.ndarray) -> 
     return False
 
 
-def empty_corner(matrix: np.ndarray, donors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def empty_corner(
+    matrix: np.ndarray, donors: np.ndarray, weights: np.ndarray, count: float
+) -> np.ndarray:
     """The largest region with no donors that a threshold on each of two columns marks out."""
-    count, width = donors.sum(), matrix.shape[1]
+    width = matrix.shape[1]
     if not 2 <= width <= _CORNER_CUTS or count < _EXPECTED_IN_CORNER:
         return np.zeros(len(matrix), bool)
     sample = np.sort(matrix[:: 1 + len(matrix) // 1000], axis=0)
@@ -73,7 +82,9 @@ def empty_corner(matrix: np.ndarray, donors: np.ndarray, weights: np.ndarray) ->
         above = (matrix[rows].T[columns] > cut[:, None]).astype(np.float32)
         own = above[:, donors[rows]]
         both += [own @ own.T, (above * weights[rows].astype(np.float32)) @ above.T]
-    found, shares = (_corners(one, total) for one, total in zip(both, (count, 1), strict=True))
+    found, shares = (
+        _corners(one, total) for one, total in zip(both, (donors.sum(), 1), strict=True)
+    )
     shares *= found == 0
     corner, first, second = np.unravel_index(shares.argmax(), shares.shape)
     if count * shares.max() < _EXPECTED_IN_CORNER:

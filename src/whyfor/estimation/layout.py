@@ -9,7 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from whyfor.runtime import generator
+from whyfor.table import Column
 
+_ROWS_FOR_A_LEVEL = 5
+_MATERIAL = 0.02
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -37,6 +40,32 @@ def lay_out(
     assigned = assigned.astype(np.int16)
     by_fold = np.argsort(assigned, kind="stable")
     return order[by_fold], assigned[by_fold]
+
+
+def varies_within(values: np.ndarray, groups: np.ndarray) -> bool:
+    """Whether some group holds two different values."""
+    one_of_each = np.empty((groups.max() + 1, *values.shape[1:]), values.dtype)
+    one_of_each[groups] = values
+    return not np.array_equal(values, one_of_each[groups])
+
+
+def confined_category(covariates: Sequence[Column], groups: np.ndarray, fewest: int) -> str | None:
+    """A category whose levels often lie in fewer than `fewest` groups.
+
+    If those groups are held out together, the models never see the level and cannot adjust for it.
+    """
+    for column in (column for column in covariates if column.kind == "category"):
+        levels, count = (
+            np.nan_to_num(column.values, nan=len(column.levels)).astype(np.intp),
+            groups.max() + 1,
+        )
+        sizes, spread = (
+            np.bincount(levels),
+            np.bincount(np.unique(levels * count + groups) // count),
+        )
+        if sizes[(spread < fewest) & (sizes >= _ROWS_FOR_A_LEVEL)].sum() > _MATERIAL * len(levels):
+            return column.name
+    return None
 
 
 def _deal(strata: np.ndarray, folds: int) -> np.ndarray:

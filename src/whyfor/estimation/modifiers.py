@@ -18,7 +18,16 @@ def choose_modifiers(design: Design, interactions: Interactions) -> np.ndarray:
     """Columns of the covariates. By default all of them, if every arm has rows enough."""
     sources = design.covariates.sources
     if interactions is None:
-        interactions = bool(_smallest_arm(design) >= _ROWS_FOR_A_SLOPE * (len(sources) + 1))
+        if _smallest_arm(design) < _ROWS_FOR_A_SLOPE * (len(sources) + 1):
+            return np.arange(0)
+        # For a covariate that is constant within clusters, it is clusters that count.
+        shared, clusters = design.cluster_level, design.clusters
+        if clusters is not None and shared.any():
+            arms = design.treatment.arms
+            fewest = min(len(np.unique(clusters[arms == arm])) for arm in np.unique(arms))
+            if fewest < _ROWS_FOR_A_SLOPE * (shared.sum() + 1):
+                return np.flatnonzero(~shared)
+        interactions = True
     if isinstance(interactions, bool):
         return np.arange(len(sources) * interactions)
     names = as_names(interactions)

@@ -15,6 +15,7 @@ from whyfor.estimation.gaps import are_disjoint, beyond_donors, empty_corner, ou
 from whyfor.estimation.target import Population, Target
 from whyfor.learners.additive import Terms, fit_additive
 from whyfor.learners.covariates import take_rows
+from whyfor.stats.inference import design_effect
 from whyfor.stats.logistic import expit
 
 MATERIAL_SHARE = 0.1
@@ -56,13 +57,20 @@ class Overlap:
         """With `local`, doses are not held far from where they are, as for a slope."""
         design, treatment = self._design, self._design.treatment
         support = Support()
-        if not design.covariates.width:
+        doses = [] if local else np.flatnonzero(treatment.is_dose).tolist()
+        for j in doses:
+            support = support.worse(self._of_dose_range(j, settings))
+        if not design.covariates.width or support.is_lacking:
             return support
-        for setting in settings:
-            if len(treatment.arm_values) > 1 or not design.is_complete:
-                support = support.worse(self._of_arm(population, setting))
-        for j in np.flatnonzero(treatment.is_dose) if not local else ():
-            support = support.worse(self._of_dose(int(j), settings))
+        for setting in settings if len(treatment.arm_values) > 1 or not design.is_complete else ():
+            support = support.worse(self._of_arm(population, setting))
+        for j, curve in zip(doses, treatment.curves, strict=False):
+            support = support.worse(self._of_dose(j, settings))
+            for setting in settings if curve.common is not None else ():
+                # Having any dose at all, or the common one, is like being in an arm.
+                alike = (treatment.values[:, j] == curve.common) == (setting[j] == curve.common)
+                named = treatment.describe(setting)
+                support = support.worse(self._among(alike & design.observed, population, named))
         return support
 
     def refusal(self, support: Support, target: Target, can_extrapolate: bool) -> NoOverlap:
@@ -78,7 +86,7 @@ class Overlap:
         elif self._design.treatment.is_discrete:
             advice = "No population has overlap. Check whether a covariate restates the treatment."
         else:
-            advice = "Choose a narrower contrast, nearer the usual dose."
+            advice = "Choose a narrower contrast, between doses that rows of every kind had."
         if can_extrapolate:
             advice += " To go ahead on the outcome model alone, pass extrapolate=True."
         message = f"The data cannot show this effect. Of {population}, {support}. {advice}"
@@ -87,62 +95,72 @@ class Overlap:
     def _of_arm(self, population: Population, setting: np.ndarray) -> Support:
         design, treatment = self._design, self._design.treatment
         arm = treatment.arm_of(setting)
-        donors, members = (
-            (treatment.arms == arm) & design.observed,
-            population.members(treatment.arms),
+        named = [treatment.describe(setting)] * (len(treatment.arm_values) > 1)
+        named += ["a recorded outcome"] * (not design.is_complete)
+        return self._among(
+            (treatment.arms == arm) & design.observed, population, listing(named), arm
         )
+
+    def _among(
+        self, donors: np.ndarray, population: Population, named: str, arm: int | None = None
+    ) -> Support:
+        """The support that the `donors` give the population."""
+        design = self._design
+        members = population.members(design.treatment.arms)
         others = members & ~donors
         if not others.any():
             return Support()
+        dependence = design_effect(donors, design.clusters)
         # A sample settles most designs. Only trouble is measured again, on every row.
         for step in dict.fromkeys([max(1, len(design) // (4 * _SAMPLE_ROWS)), 1]):
             rows = np.flatnonzero((donors | members)[::step]) * step
-            if not (donors[rows].any() and others[rows].any()):
+            if step > 1 and not (donors[rows].any() and others[rows].any()):
                 continue
-            chance = self._chance(donors, others, rows, arm)
+            chance = self._own_chance(others, rows, arm)
+            if chance is None:
+                chance = self._modelled_chance(donors, others, rows, dependence)
             weights = design.weights[rows] * members[rows] / (design.weights[rows] @ members[rows])
-            matrix = take_rows(design.covariates.matrix, rows)
+            matrix, own = take_rows(design.covariates.matrix, rows), donors[rows]
             thin = chance < min(_THIN_CHANCE, _THIN_RATIO * donors.sum() / (donors | members).sum())
             if population.name == "overlap":
-                alone = np.full(len(rows), are_disjoint(matrix, chance, donors[rows]))
+                thin = alone = np.full(len(rows), are_disjoint(matrix, chance, own))
             else:
-                alone = beyond_donors(chance, thin, donors[rows], weights)
-                alone |= outside_ranges(matrix, donors[rows], weights)
-                alone |= empty_corner(matrix, donors[rows], weights)
+                count = own.sum() / max(1, dependence / step)
+                alone = beyond_donors(chance, thin, own, weights, count)
+                # The fit's own probabilities come second, after these rules have had their say.
+                for rule in (outside_ranges, empty_corner) if self._probabilities is None else ():
+                    alone |= rule(matrix, own, weights, count)
             if weights @ alone < MATERIAL_SHARE / 2:
                 break
-        if population.name == "overlap":
-            thin = alone
-        named = treatment.describe(setting) if len(treatment.arm_values) > 1 else ""
-        named = " and ".join(
-            filter(None, [named, "" if design.is_complete else "a recorded outcome"])
-        )
-        columns = self._dividing(
-            matrix, (alone if alone.any() else thin) & others[rows], donors[rows]
-        )
+        columns = self._dividing(matrix, (alone if alone.any() else thin) & others[rows], own)
         return Support(float(weights @ alone), float(weights @ (thin | alone)), named, columns)
 
-    def _chance(
-        self, donors: np.ndarray, others: np.ndarray, rows: np.ndarray, arm: int
+    def _own_chance(
+        self, others: np.ndarray, rows: np.ndarray, arm: int | None
+    ) -> np.ndarray | None:
+        if self._probabilities is None or arm is None:
+            return None
+        chances = self._probabilities[rows]
+        rivals = np.bincount(self._design.treatment.arms[others], minlength=chances.shape[1]) > 0
+        rivals[arm] = True
+        return chances[:, arm] / np.maximum(chances @ rivals, 1e-300)
+
+    def _modelled_chance(
+        self, donors: np.ndarray, others: np.ndarray, rows: np.ndarray, dependence: float
     ) -> np.ndarray:
         """The chance that a row like each of these is a donor rather than one of the others."""
-        design = self._design
-        if self._probabilities is not None:
-            rivals = (
-                np.bincount(design.treatment.arms[others], minlength=len(design.arm_counts)) > 0
-            )
-            rivals[arm] = True
-            chances = self._probabilities[rows]
-            return chances[:, arm] / np.maximum(chances @ rivals, 1e-300)
+        covariates = self._design.covariates
         # Two arms need one model between them, whichever plays the donor.
         flipped = donors.argmax() > others.argmax()
         first, second = (others, donors) if flipped else (donors, others)
         key = np.packbits([first, second]).tobytes()
         if key not in self._models:
             drawn = [_spread(np.flatnonzero(side)) for side in (first, second)]
-            sample, terms = np.sort(np.concatenate(drawn)), Terms.of(design.covariates)
+            sample, terms = np.sort(np.concatenate(drawn)), Terms.of(covariates)
+            dependence = max(1, dependence * len(sample) / (first | second).sum())
+            even = np.ones(len(first))
             fit = fit_additive(
-                terms, design.covariates, second * 1.0, np.ones(len(first)), sample, True
+                terms, covariates, second * 1.0, even, sample, True, None, dependence
             )
             fit[0] += np.log(second.sum() / len(drawn[1]) * len(drawn[0]) / first.sum())
             self._models[key] = terms, fit
@@ -154,6 +172,21 @@ class Overlap:
         return terms.predict(covariates.like(take_rows(covariates.matrix, rows)), coefficients)[
             :, 0
         ]
+
+    def _of_dose_range(self, j: int, settings: np.ndarray) -> Support:
+        """No row has a counterpart at a dose that lies far from all rows with an outcome."""
+        design, treatment = self._design, self._design.treatment
+        dose, seen = treatment.values[:, j], treatment.values[design.observed, j]
+        # A line may bridge a hole between doses, as its stated assumption allows. A curve may not.
+        is_curve = any(len(curve.points) > 2 for curve in treatment.curves)
+        for setting in settings:
+            at = np.clip(setting[j], dose.min(), dose.max())
+            if is_curve or not seen.min() <= at <= seen.max():
+                if np.abs(seen - at).min() > dose.std() * max(0.5, 5 / len(seen) ** 0.5):
+                    return Support(
+                        1.0, 1.0, f"{treatment.describe(setting)} and a recorded outcome"
+                    )
+        return Support()
 
     def _of_dose(self, j: int, settings: np.ndarray) -> Support:
         """A dose is out of a row's reach if no row strays nearly as far from its expected dose."""

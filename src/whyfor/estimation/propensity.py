@@ -9,6 +9,7 @@ from whyfor.estimation.design import Design
 from whyfor.estimation.target import Population
 from whyfor.learners import Model, cross_fit
 from whyfor.stats.blocks import Blocks
+from whyfor.stats.inference import design_effect
 from whyfor.stats.logistic import LogisticFit, fit_logistic
 
 
@@ -45,6 +46,17 @@ class Chances:
                 "to them, so their weights would be infinite. Use a smoother learner, or 'auto'."
             )
         return population.tilt(self.arms) / own
+
+
+def weight_bounds(design: Design, population: Population, chances: Chances) -> np.ndarray:
+    """For each row, sqrt(n) times the mean weight that its arm of n rows should have.
+
+    The bound rises with the rows, so the estimand stays the same (Ionides 2008). With treatment
+    given to whole clusters, n counts clusters.
+    """
+    arms, counts = design.treatment.arms, np.maximum(design.arm_counts, 1)
+    units = counts / design_effect(arms, design.clusters)
+    return (population.tilt(chances.arms).sum() / counts * np.sqrt(np.maximum(units, 4)))[arms]
 
 
 def logistic_propensity(design: Design) -> tuple[Blocks, LogisticFit]:

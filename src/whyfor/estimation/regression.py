@@ -59,10 +59,11 @@ class RegressionFit(Fit):
         modifiers: np.ndarray,
         logistic: bool = False,
         interactions: Interactions = False,
+        shares: np.ndarray | None = None,
     ) -> None:
         self._design, self._target, self._logistic = design, target, logistic
         self._modifiers, self._interactions = modifiers, interactions
-        self._shares = population_shares(design, target.population)
+        self._shares = population_shares(design, target.population) if shares is None else shares
         self._lines = Blocks(len(design), design.covariates.standardised)
         self._fit()
         form = "logistic regression" if logistic else "linear regression"

@@ -1,18 +1,22 @@
 """A design, a target and the estimator fitted to them: all that a check needs to start from."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from whyfor.errors import DataError, Error, OptionError
 from whyfor.estimation.design import Design
 from whyfor.estimation.overlap import Overlap, Support
+from whyfor.estimation.propensity import arm_weights
 from whyfor.estimation.protocol import Estimator, Fit
 from whyfor.estimation.replicates import Replicates
 from whyfor.estimation.target import Target
 from whyfor.runtime import parallel_map, serial_blas
-from whyfor.stats.inference import Exponentiated, Scores, Uncertainty, Wald
+from whyfor.stats.inference import Exponentiated, Scores, Uncertainty, Wald, effective_rows
+from whyfor.stats.proportions import Proportions
 
+_FEW_EVENTS = 10
 _FEWEST_ROWS = 2
 _FEWEST_CROSS_FITTED_ROWS = 5
 
@@ -53,7 +57,11 @@ class Study:
 
     def wald(self, value: float, influence: np.ndarray) -> Wald:
         with serial_blas():
-            return Wald.of(value, influence, self.design.clusters, self.design.cluster_leverage)
+            return Wald.of(value, influence, self.design.clusters, self._leverage)
+
+    @cached_property
+    def _leverage(self) -> np.ndarray | None:
+        return self.design.leverage(self.fit.balancing)
 
     def contrast(self) -> Wald:
         """The effect. A ratio is on the log scale."""
@@ -74,7 +82,36 @@ class Study:
     def uncertainty(self) -> Uncertainty:
         contrast = self.contrast()
         is_difference = self.target.scale == "difference"
-        return self.fit.uncertainty(contrast if is_difference else Exponentiated(contrast))
+        usual = self._for_few_events(contrast, self.target.settings)
+        return self.fit.uncertainty(usual if is_difference else Exponentiated(contrast))
+
+    def mean(self, setting: np.ndarray) -> Uncertainty:
+        """The mean outcome under one setting."""
+        scores = self.means(setting[None])
+        return self._for_few_events(
+            self.wald(scores.values[0], scores.influence[:, 0]), setting[None]
+        )
+
+    def _for_few_events(self, usual: Wald, settings: np.ndarray) -> Uncertainty:
+        """An arm with few events shows too little of its own variance, and with none shows none."""
+        design = self.design
+        is_plain = design.treatment.is_discrete and _needs_overlap(self.estimator)
+        if not (is_plain and design.has_binary_outcome and self.fit.has_means):
+            return usual
+        balancing = design.observed if self.fit.balancing is None else self.fit.balancing
+        weights = arm_weights(design, settings, balancing)
+        rows = np.array([effective_rows(arm) for arm in weights.T])
+        events = np.nan_to_num(design.outcome) @ weights / weights.sum(axis=0)
+        if np.min(rows * np.minimum(events, 1 - events)) >= _FEW_EVENTS:
+            return usual
+        scores = self.means(settings)
+        shares = np.clip(scores.values, 0, 1)
+        for k, share in enumerate(shares):
+            # Clusters or a model's extrapolation can leave less information than the weights show.
+            variance = self.wald(share, scores.influence[:, k]).std_error ** 2
+            if 0 < share < 1 and variance > 1e-20 and 0 < events[k] < 1:
+                rows[k] = min(rows[k], share * (1 - share) / variance)
+        return Proportions(usual, shares, rows)
 
     def within(self, kept: np.ndarray, by_covariate: bool) -> "Study":
         """The same question in a group of the rows."""

@@ -26,6 +26,8 @@ class Population:
     name: str = "all"
     untreated: int = 0
     treated: int = 0
+    settings: tuple[str, str] | None = None
+    """The two arms in words, where there are more than two to choose from."""
 
     def gradient(self, probabilities: np.ndarray) -> np.ndarray:
         if self.name != "overlap":
@@ -56,6 +58,10 @@ class Population:
 
     def __str__(self) -> str:
         named = {"all": "all rows", "overlap": "rows that could well have had either treatment"}
+        if self.settings and self.name in ("treated", "untreated"):
+            return f"rows with {self.settings[self.name == 'treated']}"
+        if self.settings and self.name == "overlap":
+            return f"rows that could well have had either {' or '.join(self.settings)}"
         return named.get(self.name, f"the {self.name}")
 
 
@@ -114,7 +120,12 @@ def make_target(
         )
     is_slope = pairs is None and not curved and treatment.is_dose.tolist() == [True]
     per = float(settings[1, 0] - settings[0, 0]) if is_slope and scale == "difference" else None
-    population = Population(among, *map(treatment.arm_of, settings))
+    start, end = settings
+    words = (treatment.describe(start), treatment.describe(end))
+    arms = treatment.arm_of(start), treatment.arm_of(end)
+    population = Population(
+        among, *arms, None if len(treatment.arm_values) <= 2 and arms[0] <= arms[1] else words
+    )
     return Target(settings, population, scale, per, extrapolate)
 
 

@@ -4,14 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from whyfor.errors import NoOverlap
 from whyfor.estimation.design import Design
-from whyfor.estimation.propensity import Chances, arm_weights, logistic_propensity
+from whyfor.estimation.propensity import (
+    Chances,
+    arm_weights,
+    logistic_propensity,
+    population_shares,
+)
 from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.target import Target
 from whyfor.learners import Model, check_model, describe_model
 from whyfor.stats.blocks import Blocks, row_products, side_by_side
 from whyfor.stats.inference import Scores
 from whyfor.stats.logistic import LogisticFit, fit_logistic
+
+_NO_CHANCE = 1e-5
+_UNREPRESENTED = 0.02
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,7 @@ class _WeightingFit(Fit):
                 self._observed_fit = _model_observed(design)
                 recorded = self._observed_fit[1].probabilities[:, 1]
             chances = Chances(self._treatment_fit[1].probabilities, recorded)
+            _refuse_unrepresented(design, target, chances)
             if design.covariates.width:
                 self.assumptions = (
                     f"Straight lines: the log odds of {design.treatment.name} are linear in the "
@@ -94,6 +104,21 @@ class _WeightingFit(Fit):
         steps = np.split(fit.inverse_information @ np.vstack(gradient), len(later))
         weighted = residuals * self._design.weights[:, None]
         return np.sum([features.times(s) * weighted[:, [k]] for k, s in enumerate(steps)], axis=0)
+
+
+def _refuse_unrepresented(design: Design, target: Target, chances: Chances) -> None:
+    """No weight can make up for rows that the model gives no chance of an arm."""
+    shares = population_shares(design, target.population, chances.arms)
+    for setting in target.settings:
+        share = shares @ (chances.arms[:, design.treatment.arm_of(setting)] < _NO_CHANCE)
+        if share > _UNREPRESENTED:
+            raise NoOverlap(
+                f"Of {target.population}, {share:.0%} have no chance of "
+                f"{design.treatment.describe(setting)} in the treatment model, as when a rare level "
+                "occurs in one arm only. Weights alone cannot stand in for them. Use the default "
+                "method, or among='overlap'.",
+                supported=("overlap",),
+            )
 
 
 def _model_observed(design: Design) -> tuple[Blocks, LogisticFit]:

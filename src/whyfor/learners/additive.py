@@ -1,6 +1,8 @@
 """A sparse additive model: a line and a smooth curve for each covariate, shrunk by the evidence."""
 
+from collections.abc import Container
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -10,6 +12,9 @@ from whyfor.stats.blocks import Blocks, row_products, row_slices, side_by_side
 from whyfor.stats.shrinkage import UNPENALISED, shrunk_least_squares, shrunk_logistic
 
 _KNOT_SAMPLE = 1_000
+_SCORES = np.linspace(-3, 3, 13)
+_SCORE_SHARES = np.array([NormalDist().cdf(score) for score in _SCORES])
+_LONG_TAIL = 4
 _MOST_BENDS = 160
 _MOST_INTERACTIONS = 600
 
@@ -23,6 +28,8 @@ class Terms:
     knots: np.ndarray
     roundness: np.ndarray
     bend_centre: np.ndarray
+    evened: dict[int, tuple[np.ndarray, np.ndarray]]
+    """For a long-tailed covariate, the quantiles that map it to normal scores before it bends."""
     term_groups: np.ndarray
     levels: np.ndarray
     """One row for each point of the treatment, with the intercept first."""
@@ -35,7 +42,9 @@ class Terms:
     def of(cls, covariates: Covariates, treatment: Treatment | None = None) -> "Terms":
         step = max(1, len(covariates) // _KNOT_SAMPLE)
         sample = covariates.standardised(slice(None, None, step))
-        bent, knots, roundness = _place_bends(np.sort(sample, axis=0), len(covariates))
+        ordered = np.sort(sample, axis=0)
+        evened = _normal_scores(ordered)
+        bent, knots, roundness = _place_bends(_even(ordered, evened), len(covariates), evened)
         lines = np.unique(covariates.sources, return_inverse=True)[1].astype(np.intp)
         groups = np.concatenate([lines, covariates.width + bent])
         levels, contrasts = np.ones((1, 1)), np.empty((1, 0))
@@ -43,13 +52,13 @@ class Terms:
             levels = np.eye(len(treatment.points))
             levels[:, 0] = 1
             contrasts = treatment.features(treatment.points)
-            seen = treatment.features(treatment.values[:: step if treatment.knots else 1])
+            seen = treatment.features(treatment.values[:: step if treatment.curves else 1])
             spread = np.where(treatment.is_discrete, 1, 2 * seen.std(axis=0) + 1e-300)
             contrasts = (contrasts - seen.mean(axis=0)) / spread
         fitting = (len(groups), covariates.width, 0)
         interacting = next(n for n in fitting if n * contrasts.shape[1] <= _MOST_INTERACTIONS)
-        centre = _bends(sample, bent, knots, roundness).mean(axis=0)
-        return cls(bent, knots, roundness, centre, groups, levels, contrasts, interacting)
+        centre = _bends(_even(sample, evened), bent, knots, roundness).mean(axis=0)
+        return cls(bent, knots, roundness, centre, evened, groups, levels, contrasts, interacting)
 
     @property
     def groups(self) -> np.ndarray:
@@ -80,16 +89,16 @@ class Terms:
 
     def _terms(self, covariates: Covariates, rows: Rows) -> np.ndarray:
         lines = covariates.standardised(rows)
-        bends = _bends(lines, self.bent, self.knots, self.roundness)
+        bends = _bends(_even(lines, self.evened), self.bent, self.knots, self.roundness)
         bends -= self.bend_centre
         return side_by_side(lines, bends)
 
 
 def fit_additive(
     terms: Terms, covariates: Covariates, target: np.ndarray, weights: np.ndarray, rows: np.ndarray,
-    logistic: bool, treatment: Treatment | None = None,
+    logistic: bool, treatment: Treatment | None = None, dependence: float = 1.0,
 ) -> np.ndarray:  # fmt: skip
-    """Coefficients for `Terms.predict`, fitted to these rows."""
+    """Coefficients for `Terms.predict`, fitted to these rows. `dependence` is a design effect."""
     weights = weights[rows] / weights[rows].mean()
 
     def build(part: slice) -> np.ndarray:
@@ -98,14 +107,35 @@ def fit_additive(
         return block if logistic else side_by_side(block, target[chosen])
 
     # Unequal weights carry less information than their sum suggests.
-    weights *= len(rows) / (weights @ weights)
+    weights *= len(rows) / (weights @ weights) / dependence
     features = Blocks(len(rows), build, keep=logistic)
     if logistic:
         return shrunk_logistic(features, target[rows], weights, terms.groups)
     return shrunk_least_squares(features.gram(weights), weights.sum(), terms.groups)
 
 
-def _place_bends(ordered: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _normal_scores(ordered: np.ndarray) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    quantiles = ordered[(_SCORE_SHARES * len(ordered)).astype(np.intp)]
+    gaps, middle = np.diff(quantiles, axis=0), len(_SCORES) // 2
+    typical = (quantiles[middle + 1] - quantiles[middle - 1]) / 2
+    scores = {}
+    for j in np.flatnonzero(gaps.max(axis=0) > _LONG_TAIL * typical):
+        values, first = np.unique(quantiles[:, j], return_index=True)
+        if len(values) > 3:
+            scores[int(j)] = values, _SCORES[first]
+    return scores
+
+
+def _even(lines: np.ndarray, evened: dict[int, tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    lines = lines.copy(order="F") if evened else lines
+    for j, (quantiles, scores) in evened.items():
+        lines[:, j] = np.interp(lines[:, j], quantiles, scores)
+    return lines
+
+
+def _place_bends(
+    ordered: np.ndarray, rows: int, evened: Container[int]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     distinct = (np.diff(ordered, axis=0) > 0).sum(axis=0) + 1
     curved = np.flatnonzero(distinct > 2)
     each = min(4 if rows < 20_000 else 5, max(2, _MOST_BENDS // max(len(curved), 1)))
@@ -115,9 +145,13 @@ def _place_bends(ordered: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray
         inner = column[(column > column[0]) & (column < column[-1])]
         shares = (np.arange(each) + 0.5) / each
         placed = np.unique(inner[(shares * len(inner)).astype(np.intp)])
+        rounding = (placed[-1] - placed[0]) / len(placed)
+        if j in evened:
+            # A knot far below the scores makes the score itself a term.
+            placed = np.r_[_SCORES[0] - 10, placed]
         bent += [j] * len(placed)
         knots += list(placed)
-        roundness += [(placed[-1] - placed[0]) / len(placed)] * len(placed)
+        roundness += [rounding] * len(placed)
     return np.array(bent, np.intp), np.array(knots), np.array(roundness) ** 2
 
 

@@ -18,6 +18,7 @@ from whyfor.stats.logistic import expit
 
 _ADDITIVE_ROWS = 40_000
 _BOOSTING_ROWS = 200_000
+_ROWS_AT_ONCE = 20_000
 _STOPPING_SHARE = 0.2
 _STOPPING_ROWS = 6_000
 _FEW_ROWS = 20_000
@@ -36,6 +37,11 @@ class _Candidates:
 
     def predict(self, covariates: Covariates) -> np.ndarray:
         """Rows by points by candidates."""
+        starts = range(0, len(covariates), _ROWS_AT_ONCE)
+        parts = (covariates.matrix[start : start + _ROWS_AT_ONCE] for start in starts)
+        return np.concatenate([self._predict(covariates.like(part)) for part in parts])
+
+    def _predict(self, covariates: Covariates) -> np.ndarray:
         treatment = self.task.treatment
         additive = self.terms.predict(covariates, self.coefficients)
         scores = np.repeat(additive[:, :, None], 1 + len(self.boosted), axis=2)
@@ -55,7 +61,10 @@ def fit_automatic(task: Task) -> tuple[np.ndarray, list[Predictor]]:
         centre, scale = known.mean(), known.std() or 1.0
         task = replace(task, target=(task.target - centre) / scale)
     terms = Terms.of(task.covariates, task.treatment)
-    booster = Booster(task.covariates, task.treatment) if task.covariates.width else None
+    boosted_rows = task.training_rows(None, stop=task.share_of_training(_BOOSTING_ROWS))
+    booster = (
+        Booster(task.covariates, task.treatment, boosted_rows) if task.covariates.width else None
+    )
 
     def fit_fold(fold: int) -> tuple[_Candidates, np.ndarray, np.ndarray]:
         models, rows = _fit_candidates(task, fold, terms, booster), task.fold_rows[fold]
@@ -66,14 +75,14 @@ def fit_automatic(task: Task) -> tuple[np.ndarray, list[Predictor]]:
 
     fitted = parallel_map(fit_fold, range(len(task.fold_rows)), f"Modelling {task.name}")
     all_errors = sum(errors for _, _, errors in fitted)
-    predictions = []
+    predictions = np.empty((len(task.target), len(terms.levels)), order="F")
     predictors: list[Predictor] = []
-    for models, held_out, errors in fitted:
+    for rows, (models, held_out, errors) in zip(task.fold_rows, fitted, strict=True):
         # A fold's blend is chosen on the other folds, so no row weighs its own prediction.
         blend = scale * nonnegative_blend(all_errors - errors)
-        predictions.append(held_out @ blend + centre)
+        predictions[rows] = held_out @ blend + centre
         predictors.append(partial(_blended, models.predict, blend, centre))
-    return np.concatenate(predictions), predictors
+    return predictions, predictors
 
 
 def _blended(
@@ -86,7 +95,7 @@ def _fit_candidates(task: Task, fold: int, terms: Terms, booster: Booster | None
     covariates, treatment, logistic = task.covariates, task.treatment, task.is_binary
     rows = task.training_rows(fold, stop=task.share_of_training(_ADDITIVE_ROWS))
     coefficients = fit_additive(
-        terms, covariates, task.target, task.weights, rows, logistic, treatment
+        terms, covariates, task.target, task.weights, rows, logistic, treatment, task.dependence
     )
     constant = float(np.average(task.target[rows], weights=task.weights[rows]))
     if logistic:
@@ -110,7 +119,7 @@ def _fit_candidates(task: Task, fold: int, terms: Terms, booster: Booster | None
             rows if arm is None or treatment is None else rows[treatment.arms[rows] == arm]
             for rows in (training, stopping)
         ]
-        settings = _tree_settings(len(learn))
+        settings = _tree_settings(len(learn), task.dependence)
         return booster.fit(
             task.target, start, task.weights, learn, judge, logistic, settings, small
         )
@@ -124,11 +133,11 @@ def _fit_candidates(task: Task, fold: int, terms: Terms, booster: Booster | None
     return models
 
 
-def _tree_settings(rows: int) -> dict[str, Any]:
+def _tree_settings(rows: int, dependence: float) -> dict[str, Any]:
     """More rows bear larger trees and longer steps, which is also what keeps them fast."""
     return {
         "num_leaves": int(np.clip(rows**0.5 / 8, 6, 32)),
         "learning_rate": float(np.clip(0.2 * (rows / 5000) ** 0.2, 0.2, 0.35)),
-        "min_data_in_leaf": int(np.clip(rows // 100, 5, 20)),
-        "lambda_l2": 5.0,
+        "min_data_in_leaf": int(np.clip(rows / dependence / 100, 5, 20) * dependence),
+        "lambda_l2": 5.0 * dependence,
     }

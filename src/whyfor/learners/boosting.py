@@ -30,17 +30,14 @@ _WORTHWHILE = 1e-3
 
 @dataclass(frozen=True)
 class Trees:
-    """A fitted correction to a starting prediction. With no rounds it is zero."""
+    """A fitted correction to a starting prediction. With no booster it is zero."""
 
     booster: Any = None
-    rounds: int = 0
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
-        if not self.rounds:
+        if self.booster is None:
             return np.zeros(len(inputs))
-        return self.booster.predict(
-            inputs, raw_score=True, num_iteration=self.rounds, num_threads=1
-        )
+        return self.booster.predict(inputs, raw_score=True, num_threads=1)
 
 
 def tree_inputs(
@@ -56,20 +53,22 @@ def tree_inputs(
 
 
 class Booster:
-    """Bins the inputs once, and fits trees to any subset of the rows."""
+    """Bins the inputs once, and fits trees to any subset of those `rows`."""
 
-    def __init__(self, covariates: Covariates, treatment: Treatment | None) -> None:
+    def __init__(
+        self, covariates: Covariates, treatment: Treatment | None, rows: np.ndarray
+    ) -> None:
         import lightgbm
 
         width = tree_inputs(covariates, treatment, slice(0, 1)).shape[1]
-        inputs = np.empty((len(covariates), width), np.float32)
-        for rows in row_slices(len(covariates), width):
-            inputs[rows] = tree_inputs(covariates, treatment, rows)
+        inputs = np.empty((len(rows), width), np.float32)
+        for part in row_slices(len(rows), width):
+            inputs[part] = tree_inputs(covariates, treatment, rows[part])
         # On few rows the search over bins is most of the cost, and a fine cut is only noise.
         self._binning = _BINNING | {"max_bin": int(np.clip(len(inputs) // 40, 31, 255))}
         binned = lightgbm.Dataset(inputs, np.zeros(len(inputs), np.float32), params=self._binning)
         self._binned = binned.construct()
-        self._lock = threading.Lock()
+        self._rows, self._lock = rows, threading.Lock()
 
     def fit(
         self,
@@ -91,7 +90,7 @@ class Booster:
 
         def subset(rows: np.ndarray) -> Any:
             with self._lock:
-                data = self._binned.subset(rows.tolist()).construct()
+                data = self._binned.subset(np.searchsorted(self._rows, rows).tolist()).construct()
             data.set_label(target[rows]).set_init_score(start[rows])
             return data.set_weight(weights[rows] / weights[rows].mean())
 
@@ -110,4 +109,5 @@ class Booster:
             model = lightgbm.Booster(settings, subset(np.union1d(training, stopping)))
             for _ in range(best):
                 model.update()
-        return Trees(model.free_dataset(), best)
+        # Reloaded from text, the trees let go of the training buffers.
+        return Trees(lightgbm.Booster(model_str=model.model_to_string(best)) if best else None)

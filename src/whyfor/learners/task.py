@@ -9,6 +9,7 @@ import numpy as np
 
 from whyfor.learners.covariates import Covariates
 from whyfor.learners.treatment import Treatment
+from whyfor.stats.inference import design_effect
 
 Predictor = Callable[[Covariates], np.ndarray]
 """Gives one column for each class, for each of the treatment's points, or else just one."""
@@ -29,6 +30,13 @@ class Task:
     """If set, the target is a class index, and predictions are the classes' probabilities."""
     treatment: Treatment | None = None
     """If set, the target also depends on it, and is predicted at each of its points."""
+    clusters: np.ndarray | None = None
+
+    @cached_property
+    def dependence(self) -> float:
+        """How many rows are worth one. Without it, a model takes a cluster's luck for signal."""
+        clusters = None if self.clusters is None else self.clusters[self.known]
+        return design_effect(self.target[self.known], clusters)
 
     @cached_property
     def fold_rows(self) -> list[slice]:
@@ -44,7 +52,7 @@ class Task:
         target = self.target[self.known]
         return bool(np.all((target == 0) | (target == 1)))
 
-    def training_rows(self, fold: int, start: float = 0, stop: float = 1) -> np.ndarray:
+    def training_rows(self, fold: int | None, start: float = 0, stop: float = 1) -> np.ndarray:
         """Rows of the other folds that have a target, from this stretch of each fold."""
         parts = [
             np.arange(*(rows.start + int(at * (rows.stop - rows.start)) for at in (start, stop)))

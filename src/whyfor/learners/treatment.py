@@ -14,13 +14,12 @@ import numpy as np
 
 from whyfor.errors import DataError, listing
 from whyfor.learners.covariates import Rows
+from whyfor.learners.doses import DoseCurve
 from whyfor.stats.blocks import row_products, side_by_side
-from whyfor.stats.splines import cardinal_basis
 from whyfor.table import Column
 
 MAX_ARMS = 100
 _MAX_POINTS = 256
-_KNOT_SHARE = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +30,7 @@ class Treatment:
     arms: np.ndarray
     arm_values: np.ndarray
     """For each arm, the values of the discrete columns."""
-    knots: tuple[np.ndarray, ...]
+    curves: tuple[DoseCurve, ...]
 
     @classmethod
     def of(cls, columns: Sequence[Column], curved: bool) -> "Treatment":
@@ -51,13 +50,14 @@ class Treatment:
             first_rows = np.column_stack([first_rows[used // size], used % size])
         doses = [column.values for column in columns if column.kind != "category"]
         count = _knot_count(len(values), len(doses), len(first_rows)) if curved else 2
-        if len(first_rows) * count ** len(doses) > _MAX_POINTS:
+        curves = tuple(DoseCurve.of(dose, count, adaptive=len(doses) == 1) for dose in doses)
+        if len(first_rows) * np.prod([len(curve.points) for curve in curves]) > _MAX_POINTS:
             raise DataError(
                 f"{listing(c.name for c in columns)} make too many combinations to model "
                 "together. Ask about fewer treatments at once."
             )
         bare = tuple(replace(column, values=np.empty(0)) for column in columns)
-        return cls(bare, values, arms, first_rows, tuple(_knots(dose, count) for dose in doses))
+        return cls(bare, values, arms, first_rows, curves)
 
     @property
     def name(self) -> str:
@@ -65,7 +65,7 @@ class Treatment:
 
     @property
     def is_discrete(self) -> bool:
-        return not self.knots
+        return not self.curves
 
     @cached_property
     def is_dose(self) -> np.ndarray:
@@ -74,7 +74,7 @@ class Treatment:
     @cached_property
     def points(self) -> np.ndarray:
         """The setting of the treatments that each column of the basis stands for."""
-        grid = list(product(self.arm_values, *self.knots))
+        grid = list(product(self.arm_values, *(curve.points for curve in self.curves)))
         points = np.empty((len(grid), len(self.columns)))
         points[:, ~self.is_dose] = [point[0] for point in grid]
         points[:, self.is_dose] = [point[1:] for point in grid]
@@ -95,8 +95,8 @@ class Treatment:
 
     def _basis(self, arms: np.ndarray, values: np.ndarray, rows: Rows) -> np.ndarray:
         basis = (arms == np.arange(len(self.arm_values))[:, None]).T.astype(float)
-        for j, knots in zip(np.flatnonzero(self.is_dose), self.knots, strict=True):
-            basis = row_products(basis, cardinal_basis(values[rows, j], knots))
+        for j, curve in zip(np.flatnonzero(self.is_dose), self.curves, strict=True):
+            basis = row_products(basis, curve.basis(values[rows, j]))
         return basis
 
     def features(self, values: np.ndarray) -> np.ndarray:
@@ -126,15 +126,3 @@ def _knot_count(rows: int, doses: int, arms: int) -> int:
     if doses > 1:
         return 4 if doses == 2 and rows >= 1000 * arms else 3
     return int(np.clip((rows / arms) ** 0.2 + 1, 4, 12))
-
-
-def _knots(dose: np.ndarray, count: int) -> np.ndarray:
-    distinct = np.unique(dose)
-    if len(distinct) <= count:
-        return distinct
-    shares = np.linspace(_KNOT_SHARE, 1 - _KNOT_SHARE, count)
-    knots = np.quantile(dose, shares, method="nearest")
-    if len(np.unique(knots)) < count:
-        # Ties, such as a mass at zero, would use up the knots.
-        knots = np.quantile(distinct, np.linspace(0, 1, count), method="nearest")
-    return knots

@@ -23,10 +23,13 @@ class Scores:
     @classmethod
     def of_means(cls, values: np.ndarray, weights: np.ndarray) -> "Scores":
         """Weighted means of the columns. `weights` has one column, or one for each."""
-        shares = weights.reshape(len(weights), -1)
-        shares = shares / shares.sum(axis=0)
-        means = (shares * values).sum(axis=0)
-        return cls(means, shares * (values - means))
+        values, weights = np.broadcast_arrays(values, weights.reshape(len(weights), -1))
+        totals = weights.sum(axis=0)
+        means = np.einsum("ij,ij->j", values, weights) / totals
+        influence = np.subtract(values, means, order="F")
+        influence *= weights
+        influence /= totals
+        return cls(means, influence)
 
 
 class Uncertainty(Protocol):
@@ -49,7 +52,7 @@ class Wald:
     std_error: float
     freedom: float = math.inf
     widening: float = 1.0
-    """How much the standard error is known to understate, when clusters are few."""
+    """How much the standard error is known to understate, when few rows or clusters carry it."""
 
     @classmethod
     def of(
@@ -59,7 +62,7 @@ class Wald:
         clusters: np.ndarray | None = None,
         leverage: np.ndarray | None = None,
     ) -> "Wald":
-        """The sandwich error, with G/(G-1) for clusters. `leverage` has one entry a cluster.
+        """The sandwich error, with G/(G-1) for clusters. `leverage` is each cluster's, or row's.
 
         The degrees of freedom are Satterthwaite's: few when a few rows or clusters carry the
         variance, as with a rare treatment.
@@ -123,6 +126,14 @@ def two_sided_p(statistic: float, freedom: float = math.inf) -> float:
     from scipy.special import stdtr
 
     return float(2 * stdtr(min(freedom, 1e12), -abs(statistic)))
+
+
+def design_effect(values: np.ndarray, clusters: np.ndarray | None) -> float:
+    """How many clustered rows tell as much about the mean of `values` as one independent row."""
+    if clusters is None or not (total := np.sum((values - values.mean()) ** 2)):
+        return 1.0
+    sums = np.bincount(clusters, values - values.mean())
+    return float(max(1.0, sums @ sums / total))
 
 
 def effective_rows(weights: np.ndarray) -> float:

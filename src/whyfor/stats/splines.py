@@ -11,15 +11,32 @@ def cardinal_basis(x: np.ndarray, knots: np.ndarray) -> np.ndarray:
     """
     span = knots[-1] - knots[0]
     x, knots = (x - knots[0]) / span, (knots - knots[0]) / span
-    inside = np.clip(x, 0, 1)
-    terms, slopes = _powers(inside, knots)
-    return np.linalg.solve(_powers(knots, knots)[0], terms + slopes * (x - inside)).T
+    inside, gaps = np.clip(x, 0, 1), np.diff(knots)
+    piece = np.minimum(np.searchsorted(knots, inside, side="right") - 1, len(gaps) - 1)
+    gap = gaps[piece]
+    after, beyond = (inside - knots[piece]) / gap, (x - inside) / gap
+    before, curvature = 1 - after, _curvatures(gaps).T
+    basis = curvature[:, piece] * (before**3 - before - beyond * (3 * before**2 - 1))
+    basis += curvature[:, piece + 1] * (after**3 - after + beyond * (3 * after**2 - 1))
+    basis *= gap**2 / 6
+    rows = np.arange(len(x))
+    basis[piece, rows] += before - beyond
+    basis[piece + 1, rows] += after + beyond
+    return basis.T
 
 
-def _powers(x: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The truncated power basis and its derivative, one row a term."""
-    bends = np.maximum(x - knots[2:-2, None], 0)
-    one, count = np.ones_like(x), len(knots)
-    terms = np.vstack([one, x, x * x, x * x * x, bends * bends * bends])
-    slopes = np.vstack([0 * one, one, 2 * x, 3 * x * x, 3 * bends * bends])
-    return terms[:count], slopes[:count]
+def _curvatures(gaps: np.ndarray) -> np.ndarray:
+    """The map from values at the knots to second derivatives there."""
+    count = len(gaps) + 1
+    system, values = np.zeros((2, count, count))
+    if count == 2:
+        return values
+    for k, (left, right) in enumerate(zip(gaps[:-1], gaps[1:], strict=True), start=1):
+        system[k, k - 1 : k + 2] = left, 2 * (left + right), right
+        values[k, k - 1 : k + 2] = 6 / left, -6 / left - 6 / right, 6 / right
+    if count == 3:
+        system[0, :2] = system[-1, 1:] = 1, -1
+    else:
+        system[0, :3] = gaps[1], -gaps[0] - gaps[1], gaps[0]
+        system[-1, -3:] = gaps[-1], -gaps[-2] - gaps[-1], gaps[-2]
+    return np.linalg.solve(system, values)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 import narwhals.stable.v2 as nw
@@ -13,6 +14,7 @@ from whyfor.errors import DataError, listing, quoted
 _OFF = {"no", "n", "false", "f", "0", "off", "none", "control", "untreated", "placebo", "absent"}
 _ON = {"yes", "y", "true", "t", "1", "on", "treated", "treatment", "present"}
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.]*(Z|[-+][\d:]+)?)?")
 _FEW_NUMBERS = 10
 _MILLISECONDS_A_DAY = 86_400_000
 
@@ -130,6 +132,8 @@ def _from_labels(name: str, series: nw.Series[Any]) -> Column:
         spellings = {_fold(x): x for x in sorted(distinct)}
         labels = [x and spellings[_fold(x)] for x in labels]
         distinct = list(spellings.values())
+    if not declared and distinct and all(_DATE.fullmatch(str(x)) for x in distinct):
+        return Column(name, "date", np.r_[[_days(name, x) for x in labels], np.nan][codes])
     if not declared and _holds_numbers(name, distinct):
         numbers = np.array([np.nan if x is None else float(x) for x in labels] + [np.nan])
         return Column.of(name, nw.new_series(name, numbers[codes], backend="polars"))
@@ -137,6 +141,17 @@ def _from_labels(name: str, series: nw.Series[Any]) -> Column:
     index = {level: position for position, level in enumerate(levels)}
     positions = np.array([index.get(x, np.nan) for x in labels] + [np.nan])
     return Column(name, "category", positions[codes], levels)
+
+
+def _days(name: str, label: Any) -> float:
+    """Days since 1970 for a date held as an object or as ISO text."""
+    if label is None:
+        return np.nan
+    try:
+        moment = datetime.fromisoformat(str(label))
+    except ValueError:
+        raise DataError(f"Column {name!r} holds dates, but {label!r} is not one.") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000 / _MILLISECONDS_A_DAY
 
 
 def _factorise(series: nw.Series[Any]) -> tuple[list[Any], np.ndarray]:

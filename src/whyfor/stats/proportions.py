@@ -1,0 +1,51 @@
+"""Intervals for a share, or a difference of two, that hold when events are few or none.
+
+Each share gets Wilson's interval, and a difference combines them as Newcombe (1998) does.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyfor.stats.inference import Wald, critical_value, two_sided_p
+
+_LARGEST_STATISTIC = 40.0
+
+
+@dataclass(frozen=True, eq=False)
+class Proportions:
+    usual: Wald
+    shares: np.ndarray
+    """One share, or two whose difference is the second less the first."""
+    rows: np.ndarray
+    """The effective number of rows behind each."""
+
+    @property
+    def value(self) -> float:
+        return round(self.usual.value, 14) + 0.0
+
+    @property
+    def std_error(self) -> float:
+        return round(self.usual.std_error, 14)
+
+    def interval(self, level: float) -> tuple[float, float]:
+        return self._reach(critical_value(level))
+
+    @property
+    def p_value(self) -> float:
+        """The level at which the interval just reaches zero."""
+        inside, outside = _LARGEST_STATISTIC, 0.0
+        for _ in range(50):
+            middle = (inside + outside) / 2
+            low, high = self._reach(middle)
+            inside, outside = (middle, outside) if low <= 0 <= high else (inside, middle)
+        return two_sided_p(inside)
+
+    def _reach(self, z: float) -> tuple[float, float]:
+        shares, pull = np.clip(self.shares, 0, 1), z * z / self.rows
+        centre = (shares + pull / 2) / (1 + pull)
+        margin = np.sqrt(pull * shares * (1 - shares) + pull * pull / 4) / (1 + pull)
+        down, up = shares - centre + margin, centre + margin - shares
+        if len(shares) == 2:
+            down, up = [np.hypot(down[1], up[0])], [np.hypot(up[1], down[0])]
+        return round(self.value - float(down[0]), 14), round(self.value + float(up[0]), 14)
