@@ -11,6 +11,7 @@ from whyfor.cli.demo import demo
 from whyfor.cli.effect import effect
 from whyfor.cli.identify import identify
 from whyfor.cli.output import in_command_line_terms
+from whyfor.cli.why import why
 from whyfor.errors import Error
 
 app = App(
@@ -25,6 +26,7 @@ for command in (
     demo,
     identify,
     effect,
+    why,
 ):
     app.command(command)
 

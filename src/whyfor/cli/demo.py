@@ -10,7 +10,7 @@ def demo(*, seed: int = 0) -> None:
     Args:
         seed: Draws other data.
     """
-    show_blocks(_loyalty(seed))
+    show_blocks([*_loyalty(seed), *_purchases(seed)])
 
 
 def _loyalty(seed: int) -> list[Block]:
@@ -27,4 +27,22 @@ def _loyalty(seed: int) -> list[Block]:
         f"big spenders were likelier to sign up. The true effect is {example.effect:.0f}.",
         f"The graph: {example.graph}",
         *analysis.blocks(),
+    ]
+
+
+def _purchases(seed: int) -> list[Block]:
+    from whyfor.attribution import ccce, explain
+    from whyfor.datasets import purchases
+    from whyfor.scm import SCM
+
+    example = purchases(seed=seed)
+    model, touches = SCM.fit(example.graph, example.data), ["ad", "email", "search", "coupon"]
+    case = {"loyal": 0, "ad": 1, "email": 1, "search": 1, "coupon": 0, "visit": 1, "bought": 1}
+    return [
+        Heading("Which touches made each customer buy?"),
+        f"{len(example.data):,} made-up customers met ads, emails and coupons. An email or a "
+        "search is enough to bring a visit, so where both happened neither is necessary alone.",
+        f"The graph: {example.graph}",
+        *explain(model, example.outcome, example.data, size=2, causes=touches).blocks(),
+        *ccce(model, example.outcome, ["email", "search"], case).blocks(),
     ]

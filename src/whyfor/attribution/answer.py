@@ -1,0 +1,114 @@
+"""The result of one counterfactual question."""
+
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from whyfor.attribution.monotonicity import Monotonicity
+from whyfor.display import Block, Bullets, Grid, Heading, Result, plain
+from whyfor.errors import OptionError
+
+MOST_DOUBT = 0.1
+"""A value is withheld if cells without data could move it by more."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Answer(Result):
+    measure: str
+    question: str
+    bounds: tuple[float, float]
+    """These hold without monotonicity."""
+    value: float | None = None
+    """None where the data cannot give one. `withheld` then says why."""
+    withheld: str | None = None
+    assumes_monotonicity: bool = False
+    monotonicity: Monotonicity | None = None
+    monte_carlo_error: float = 0.0
+    notes: tuple[str, ...] = ()
+    draws: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))
+    """Draws of the value's sampling error, as far down and up as cells without data allow."""
+    bound_draws: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))
+
+    @property
+    def exact(self) -> bool:
+        """Whether it was computed without simulation."""
+        return self.monte_carlo_error == 0
+
+    @property
+    def std_error(self) -> float | None:
+        if self.value is None:
+            return None
+        return float(
+            np.hypot(self.draws[0].std() if self.draws.size else 0, self.monte_carlo_error)
+        )
+
+    def interval(self, level: float = 0.95) -> tuple[float, float] | None:
+        """For the sampling error of the value, under the same assumptions as the value."""
+        if self.value is None:
+            return None
+        return self._widened((self.value, self.value), self.draws, level)
+
+    def bounds_interval(self, level: float = 0.95) -> tuple[float, float]:
+        """The bounds, widened for sampling error."""
+        return self._widened(self.bounds, self.bound_draws, level)
+
+    def _widened(
+        self, ends: tuple[float, float], draws: np.ndarray, level: float
+    ) -> tuple[float, float]:
+        low, high = outer_quantiles(np.array(ends), draws, level)
+        if not self.exact:
+            from whyfor.stats.inference import critical_value
+
+            margin = critical_value(level) * self.monte_carlo_error
+            low, high = (
+                ends[0] - np.hypot(ends[0] - low, margin),
+                ends[1] + np.hypot(high - ends[1], margin),
+            )
+        floor = 0.0 if min(self.bounds[0], self.bound_draws.min(initial=0)) >= 0 else -1.0
+        return max(float(low), floor), min(float(high), 1.0)
+
+    def blocks(self) -> list[Block]:
+        rows = []
+        if self.value is not None:
+            assumption = "monotonicity" if self.assumes_monotonicity else "the graph alone"
+            rows.append(("Value", f"{self.value:.3f}", span(self.interval()), assumption))
+        if self.value is None or self.assumes_monotonicity:
+            rows.append(
+                ("Bounds", span(self.bounds), span(self.bounds_interval()), "the graph alone")
+            )
+        notes = [*filter(None, [self.withheld]), *self.notes]
+        if not self.exact:
+            notes.append(
+                "The graph is too wide for an exact answer. Monte Carlo was used, with a standard "
+                f"error of {self.monte_carlo_error:.2g}."
+            )
+        return [
+            Heading(self.measure),
+            self.question,
+            Grid(("", "Estimate", "95% interval", "Assumes"), rows),
+            *([Bullets(notes)] if notes else []),
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ["measure", "question", "value", "std_error", "bounds", "assumes_monotonicity"]
+        names += ["monotonicity", "withheld", "exact", "monte_carlo_error", "notes"]
+        intervals = {"interval": self.interval(), "bounds_interval": self.bounds_interval()}
+        return plain({name: getattr(self, name) for name in names} | intervals)
+
+
+def outer_quantiles(ends: np.ndarray, draws: np.ndarray, level: float) -> np.ndarray:
+    """The low quantile of `draws[0]` and the high one of `draws[1]`, never inside `ends`."""
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise OptionError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    count = draws.shape[-1]
+    if not count:
+        return ends
+    rank = max(int((count + 1) * (1 - level) / 2 + 1e-9), 1)
+    low, high = np.sort(draws[0])[..., rank - 1], np.sort(draws[1])[..., -rank]
+    return np.array([np.minimum(low, ends[0]), np.maximum(high, ends[1])])
+
+
+def span(ends: Any) -> str:
+    return "-" if ends is None or np.isnan(ends[0]) else f"{ends[0]:.3f} to {ends[1]:.3f}"

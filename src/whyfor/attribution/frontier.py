@@ -1,0 +1,287 @@
+"""Exact sweeps for cases that are seen whole.
+
+Given the case, the noises are independent, so one pass over the nodes that can change is enough.
+A node holds a bit of the state from its own step until its last child has read it, and the bit
+says whether the node differs from what happened. The outcome is the last node.
+"""
+
+import numpy as np
+
+from whyfor.attribution.compiled import kernel
+
+Array = np.ndarray
+
+TIE = 1e-9
+OPEN, OFF, ON, SWAPPED, FREE = range(5)
+"""What is done to a node. A free one takes whichever value is worst."""
+
+# The rows of a plan. BIT and the work rows are by node, and the others by step.
+ORDER, BIT, HELD, KEPT, READ, _CURSOR, _STACK, _LAST, PLAN_ROWS = range(9)
+
+
+@kernel
+def lay_out(starts: Array, parents: Array, inside: Array, cut: Array, plan: Array) -> tuple:
+    """Order the nodes `inside` depth first and give them bits. Returns steps and state bits."""
+    for node in range(len(inside)):
+        plan[_CURSOR, node], plan[BIT, node] = -1, 0
+    root, top, count = len(inside) - 1, 0, 0
+    plan[_STACK, 0], plan[_CURSOR, root] = root, starts[root]
+    while top >= 0:
+        node = plan[_STACK, top]
+        edge = plan[_CURSOR, node]
+        if edge < starts[node + 1] and not cut[node]:
+            plan[_CURSOR, node], parent = edge + 1, parents[edge]
+            if inside[parent] and plan[_CURSOR, parent] < 0:
+                top += 1
+                plan[_STACK, top], plan[_CURSOR, parent] = parent, starts[parent]
+        else:
+            for edge in range(starts[node], plan[_CURSOR, node]):
+                plan[_LAST, parents[edge]] = count
+            plan[ORDER, count] = node
+            count, top = count + 1, top - 1
+    held, width = 0, 0
+    for step in range(count):
+        node, read = plan[ORDER, step], 0
+        plan[HELD, step] = held
+        for edge in range(starts[node], plan[_CURSOR, node]):
+            read |= plan[BIT, parents[edge]]
+            if plan[_LAST, parents[edge]] == step:
+                held &= ~plan[BIT, parents[edge]]
+        plan[READ, step], plan[KEPT, step], plan[BIT, node] = read, held, ~held & (held + 1)
+        held |= plan[BIT, node]
+        width += held >> width
+        if width > 60:
+            break
+    return count, width
+
+
+@kernel
+def chance_of(score: float, tabular: bool, table: Array) -> float:
+    return table[int(score)] if tabular else 1 / (1 + np.exp(-score))
+
+
+@kernel
+def search(
+    network: tuple, live: Array, allowed: Array, widest: int, prune: bool, chosen: Array
+) -> Array:
+    """Fill `chosen` with each case's best set, the smallest of any that tie. Returns which fit.
+
+    `outlook` is the chance that the outcome falls, for an intervener who sees the state and has
+    some causes left to spend. With none left it is the plain answer, and with some it is a bound.
+    """
+    starts, parents, steps, base, tabular, table, _, _ = network
+    nodes, size = live.shape[1], chosen.shape[1]
+    plan, uncut = np.empty((PLAN_ROWS, nodes), np.int64), np.zeros(nodes, np.uint8)
+    work = np.empty(((nodes + 1) * (size + 1) + 2 * (size + 1)) << widest)
+    pick, solved = np.empty((2, size + 1), np.int64), np.zeros(len(live), np.uint8)
+    for case in range(len(live)):
+        count, width = lay_out(starts, parents, live[case], uncut, plan)
+        if width > widest:
+            continue
+        solved[case] = 1
+        # Three regions of `work`: keep[step, state], mass[depth, parity, state], outlook.
+        mass = count << width
+        outlook = mass + (2 * (size + 1) << width)
+        for left in range(size):
+            work[outlook + (count << width) * size + left] = 0
+            work[outlook + ((count << width) + 1) * size + left] = 1
+        for step in range(count - 1, -1, -1):
+            node, read, held = plan[ORDER, step], plan[READ, step], plan[HELD, step]
+            state, actual = 0, 1.0
+            while True:
+                score = base[node]
+                for edge in range(starts[node], starts[node + 1]):
+                    if plan[BIT, parents[edge]] & ~state:
+                        score += steps[edge]
+                chance = chance_of(score, tabular[node], table)
+                if state == 0:
+                    actual = chance
+                work[(step << width) + state] = chance / actual
+                state = (state - read) & read
+                if state == 0:
+                    break
+            while True:
+                keep, here = work[(step << width) + (state & read)], (step << width) + state
+                stays = outlook + (((step + 1) << width) + (state & plan[KEPT, step])) * size
+                falls = stays + plan[BIT, node] * size
+                for left in range(size):
+                    worth = work[falls + left] + keep * (work[stays + left] - work[falls + left])
+                    if left and allowed[node] and work[falls + left - 1] > worth:
+                        worth = work[falls + left - 1]
+                    work[outlook + here * size + left] = worth
+                state = (state - held) & held
+                if state == 0:
+                    break
+        best = 0.0
+        for members in range(1, size + 1):
+            for first in range(count - 2, -1, -1):
+                node = plan[ORDER, first]
+                bit, step = plan[BIT, node], first + 1
+                hope = work[outlook + ((step << width) + bit) * size + members - 1]
+                if not allowed[node] or (hope <= best + TIE and (prune or members == 1)):
+                    continue
+                if members == 1:
+                    best, chosen[case, 0] = hope, node
+                    continue
+                depth, pick[0, 0], pick[1, 1] = 1, node, step
+                for state in range(1 << width):
+                    work[mass + ((2 + step % 2) << width) + state] = state == bit
+                while depth:
+                    step, left = pick[1, depth], members - depth
+                    if step == count - 1:
+                        depth -= 1
+                        continue
+                    node, held, kept = plan[ORDER, step], plan[HELD, step], plan[KEPT, step]
+                    bit, now = plan[BIT, node], mass + ((2 * depth + step % 2) << width)
+                    passed = mass + ((2 * depth + 1 - step % 2) << width)
+                    forced = passed + (2 << width)
+                    state, hope, taken = 0, 0.0, 0.0
+                    while True:
+                        work[passed + state] = work[passed + state + bit] = 0
+                        work[forced + state] = work[forced + state + bit] = 0
+                        state = (state - kept) & kept
+                        if state == 0:
+                            break
+                    while True:
+                        share, after = work[now + state], state & kept
+                        keep = work[(step << width) + (state & plan[READ, step])]
+                        hope += share * work[outlook + ((step << width) + state) * size + left]
+                        falls = outlook + (((step + 1) << width) + after + bit) * size
+                        taken += share * work[falls + left - 1]
+                        work[passed + after] += share * keep
+                        work[passed + after + bit] += share * (1 - keep)
+                        work[forced + after + bit] += share
+                        state = (state - held) & held
+                        if state == 0:
+                            break
+                    pick[0, depth], pick[1, depth] = node, step + 1
+                    if prune and hope <= best + TIE:
+                        depth -= 1
+                    elif allowed[node] and left == 1 and taken > best + TIE:
+                        best = taken
+                        for member in range(members):
+                            chosen[case, member] = pick[0, member]
+                    elif allowed[node] and left > 1 and (taken > best + TIE or not prune):
+                        depth += 1
+                        pick[1, depth] = step + 1
+    return solved
+
+
+@kernel
+def score_set(
+    network: tuple, versions: Array, live: Array, inside: Array, cut: Array, widest: int, out: Array
+) -> None:
+    """The chance that the outcome falls once the `cut` nodes are off, by case and version.
+
+    The last two versions take the best and the worst case wherever a cell has no data. A case
+    that is too wide is left as it is in `out`.
+    """
+    starts, parents, steps, _, tabular, _, known, offsets = network
+    lanes, plan = versions.shape[1], np.empty((PLAN_ROWS, live.shape[1]), np.int64)
+    worth, work = np.empty((2 << widest, lanes)), np.empty((2, lanes))
+    for case in range(len(live)):
+        count, width = lay_out(starts, parents, inside[case], cut, plan)
+        if width > widest:
+            continue
+        for lane in range(lanes):
+            worth[(count % 2) << width, lane], worth[((count % 2) << width) + 1, lane] = 0, 1
+        for step in range(count - 1, -1, -1):
+            node, read, held = plan[ORDER, step], plan[READ, step], plan[HELD, step]
+            fallen, others, trusted = 0, held & ~read, True
+            while True:
+                row = offsets[node]
+                if not tabular[node]:
+                    for lane in range(lanes):
+                        work[1, lane] = versions[row, lane]
+                for edge in range(starts[node], starts[node + 1]):
+                    if live[case, parents[edge]] and not plan[BIT, parents[edge]] & fallen:
+                        if tabular[node]:
+                            row += int(steps[edge])
+                        else:
+                            for lane in range(lanes):
+                                work[1, lane] += versions[row + 1 + edge - starts[node], lane]
+                if tabular[node]:
+                    for lane in range(lanes):
+                        work[1, lane] = versions[row, lane]
+                else:
+                    for lane in range(lanes):
+                        work[1, lane] = 1 / (1 + np.exp(-work[1, lane]))
+                if fallen == 0:
+                    trusted = known[row] > 0
+                    for lane in range(lanes):
+                        work[0, lane] = 0.0 if cut[node] else 1 / work[1, lane]
+                for lane in range(lanes):
+                    work[1, lane] *= work[0, lane]
+                if fallen and not (trusted and known[row]):
+                    work[1, lanes - 2], work[1, lanes - 1] = 1, 0
+                rest = 0
+                while True:
+                    here = ((step % 2) << width) + fallen + rest
+                    stays = ((1 - step % 2) << width) + ((fallen + rest) & plan[KEPT, step])
+                    falls = stays + plan[BIT, node]
+                    for lane in range(lanes):
+                        gap = worth[stays, lane] - worth[falls, lane]
+                        worth[here, lane] = worth[falls, lane] + work[1, lane] * gap
+                    rest = (rest - others) & others
+                    if rest == 0:
+                        break
+                fallen = (fallen - read) & read
+                if fallen == 0:
+                    break
+        for lane in range(lanes):
+            out[case, lane] = worth[0, lane]
+
+
+@kernel
+def bound_set(
+    network: tuple, values: Array, action: Array, plan: Array, count: int, width: int
+) -> Array:
+    """The least and the greatest chance that the outcome differs, assuming no monotonicity.
+
+    Each node keeps its value with a chance anywhere in its Fréchet interval.
+    """
+    starts, parents, steps, base, tabular, table, known, _ = network
+    out, worth = np.empty((len(values), 2)), np.empty((2 << width, 2))
+    for case in range(len(values)):
+        for side in range(2):
+            worth[(count % 2) << width, side], worth[((count % 2) << width) + 1, side] = 0, 1
+        for step in range(count - 1, -1, -1):
+            node, read, held = plan[ORDER, step], plan[READ, step], plan[HELD, step]
+            value, others, changed, actual, trusted = values[case, node], held & ~read, 0, 1.0, True
+            while True:
+                if action[node] == OPEN:
+                    score = base[node]
+                    for edge in range(starts[node], starts[node + 1]):
+                        if (values[case, parents[edge]] > 0) != (
+                            plan[BIT, parents[edge]] & changed > 0
+                        ):
+                            score += steps[edge]
+                    chance = chance_of(score, tabular[node], table)
+                    chance = chance if value else 1 - chance
+                    seen = not tabular[node] or known[int(score)] > 0
+                    if changed == 0:
+                        actual, trusted, least, most = chance, seen, 1.0, 1.0
+                    elif trusted and seen:
+                        least = (actual + chance - 1) / actual if actual + chance > 1 else 0.0
+                        most = chance / actual if chance < actual else 1.0
+                    else:
+                        least, most = 0.0, 1.0
+                else:
+                    least = 1.0 if action[node] == OFF + value else 0.0
+                    most = 1.0 if action[node] == FREE else least
+                rest = 0
+                while True:
+                    here = ((step % 2) << width) + changed + rest
+                    stays = ((1 - step % 2) << width) + ((changed + rest) & plan[KEPT, step])
+                    for side in range(2):
+                        differs = worth[stays + plan[BIT, node], side]
+                        gap = worth[stays, side] - differs
+                        worth[here, side] = differs + gap * (most if (gap > 0) == side else least)
+                    rest = (rest - others) & others
+                    if rest == 0:
+                        break
+                changed = (changed - read) & read
+                if changed == 0:
+                    break
+        out[case, 0], out[case, 1] = worth[0, 0], worth[0, 1]
+    return out

@@ -1,0 +1,157 @@
+"""Whether the outcome and its ancestors can all be read so that no cause ever prevents."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from whyfor.display import Block, Result
+from whyfor.errors import DataError, OptionError, listing
+from whyfor.scm import SCM
+from whyfor.scm.binary import BinaryMechanism, Fitted
+from whyfor.scm.laws import Law
+from whyfor.scm.switch import Switch
+
+_LEVEL = 0.05
+_TO_RELABEL = 0.01
+
+Monotone = Literal["test", "assume", False]
+
+
+@dataclass(frozen=True, repr=False)
+class Monotonicity(Result):
+    outcome: str
+    preventive: tuple[str, ...]
+    """The nodes that work against the outcome, and so count as causes by their absence."""
+    objections: tuple[str, ...]
+
+    @property
+    def refuted(self) -> bool:
+        return bool(self.objections)
+
+    @property
+    def verdict(self) -> str:
+        return "refuted" if self.refuted else "not refuted"
+
+    def __str__(self) -> str:
+        if self.refuted:
+            return f"The data refute monotonicity: {listing(self.objections, most=4)}."
+        text = "The data do not refute monotonicity, but no data can confirm it."
+        if self.preventive:
+            text += f" Read as working against {self.outcome}: {listing(self.preventive)}."
+        return text
+
+    def blocks(self) -> list[Block]:
+        return [str(self)]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "preventive": list(self.preventive),
+            "objections": list(self.objections),
+        }
+
+    def signs(self, model: SCM, node: str) -> tuple[int, ...]:
+        """1 for each parent that raises the node, and -1 for each that lowers it."""
+        own = node in self.preventive
+        return tuple(1 if (p in self.preventive) == own else -1 for p in model.graph.parents[node])
+
+    def laws(self, model: SCM) -> dict[str, Law]:
+        """The laws of the outcome and its ancestors, with monotonicity imposed."""
+        nodes = sorted(model.graph.ancestors(self.outcome))
+        return {node: mechanism(model, node).law(self.signs(model, node)) for node in nodes}
+
+
+def check_monotonicity(model: SCM, outcome: str) -> Monotonicity:
+    """Test the outcome and its ancestors, with a false alarm in at most 5% of samples in all."""
+    outcome = one_node(model, outcome, "outcome")
+    graph = model.graph
+    nodes = sorted(node for node in graph.ancestors(outcome) if graph.parents[node])
+    tests = {
+        (parent, node): p_values
+        for node in nodes
+        for parent, p_values in zip(
+            graph.parents[node], mechanism(model, node).directions, strict=True
+        )
+    }
+    labels, objections, level = _Labels(), [], _LEVEL / max(len(tests), 1)
+    # The clearest edges settle the labels. An edge that shows nothing is read as it is coded.
+    for (parent, node), (raises, lowers) in sorted(tests.items(), key=lambda t: (min(t[1]), t[0])):
+        clear, opposed = min(raises, lowers) < level, lowers < min(raises, max(level, _TO_RELABEL))
+        if max(raises, lowers) < level:
+            objections.append(f"{parent} raises {node} in some cases and lowers it in others")
+        elif not labels.join(parent, node, opposed) and clear:
+            verb = "lowers" if opposed else "raises"
+            objections.append(f"{parent} {verb} {node}, against the other paths that join them")
+    preventive = [n for n in graph.order if labels.opposed(n, outcome) and not objections]
+    return Monotonicity(outcome, tuple(preventive), tuple(objections))
+
+
+class _Labels:
+    """Groups of nodes, in each of which it is settled who is read the other way round."""
+
+    def __init__(self) -> None:
+        self._group: dict[str, dict[str, bool]] = {}
+
+    def opposed(self, first: str, second: str) -> bool:
+        group = self._group.get(first, {})
+        return second in group and group[first] != group[second]
+
+    def join(self, first: str, second: str, opposed: bool) -> bool:
+        """False if that contradicts what is settled."""
+        one, other = (self._group.setdefault(node, {node: False}) for node in (first, second))
+        swap = bool(one[first] ^ other[second] ^ opposed)
+        if one is other:
+            return not swap
+        large, small = (one, other) if len(one) >= len(other) else (other, one)
+        for node, side in small.items():
+            large[node], self._group[node] = side ^ swap, large
+        return True
+
+
+def judge(model: SCM, outcome: str, monotone: Monotone) -> tuple[Monotonicity, bool, list[str]]:
+    """The test's result, whether to go ahead on the assumption, and what to tell the user."""
+    if monotone is not False and not (isinstance(monotone, str) and monotone in ("test", "assume")):
+        raise OptionError(f"monotone must be 'test', 'assume' or False, not {monotone!r}.")
+    found = check_monotonicity(model, outcome)
+    if monotone is False:
+        return found, False, ["Monotonicity is not assumed, so only bounds are given."]
+    if not found.refuted:
+        return found, True, [str(found)]
+    if monotone == "assume":
+        return found, True, [f"{found} It is assumed all the same, with every edge as positive."]
+    return found, False, [f"{found} Only bounds are given; monotone='assume' overrides the test."]
+
+
+def one_node(model: SCM, name: str, role: str) -> str:
+    if not isinstance(model, SCM):
+        raise OptionError("The model must come from SCM.fit(graph, data).")
+    nodes = model.find(name)
+    if len(nodes) != 1:
+        raise OptionError(f"The {role} must be one variable, not {len(nodes)}.")
+    return nodes[0]
+
+
+def mechanism(model: SCM, node: str) -> BinaryMechanism:
+    found = model.mechanisms[node]
+    if not isinstance(found, BinaryMechanism):
+        raise DataError(f"{node} is not binary. Split it with threshold= when fitting the model.")
+    return found
+
+
+def level(model: SCM, node: str, value: int) -> Any:
+    """The user's own word for off or on."""
+    variable = model.variables[node]
+    return variable.levels[value] if isinstance(variable, Switch) else value
+
+
+def refuse_inseparable(model: SCM, node: str, changing: frozenset[str]) -> None:
+    """A regression on many parents has no cells, but each slope used must rest on data."""
+    found = mechanism(model, node)
+    if isinstance(found, Fitted) and found.is_wide:
+        unknown = np.array(model.graph.parents[node])[np.diag(found.spread)[1:] > 2].tolist()
+        if changing.intersection(unknown):
+            raise DataError(
+                f"No data show {listing(unknown)} varying apart from the other parents of {node}, "
+                "so the effects cannot be told apart. Merge or remove such columns."
+            )

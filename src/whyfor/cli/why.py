@@ -1,0 +1,136 @@
+"""whyfor why"""
+
+import io
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from whyfor.cli.inputs import FileOptions, load_graph
+from whyfor.cli.output import show
+from whyfor.errors import OptionError
+from whyfor.files import output_path, write_whole
+
+Several = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+
+# What a spreadsheet would run as a formula.
+_FORMULA = r"^([=+\-@\t\r])"
+
+
+def why(
+    data: Path,
+    /,
+    *,
+    outcome: str,
+    graph: str | None = None,
+    order: Several = None,
+    size: int = 1,
+    causes: Several = None,
+    by: str | None = None,
+    case: int | None = None,
+    out: Path | None = None,
+    chart: Path | None = None,
+    threshold: Several = None,
+    monotone: Literal["test", "assume", "no"] = "test",
+    weights: str | None = None,
+    counts: str | None = None,
+    missing: str | None = None,
+    seed: int = 0,
+    json: bool = False,
+    file: FileOptions | None = None,
+) -> None:
+    """Say which causes made each case turn out as it did.
+
+    Args:
+        data: A CSV, Parquet or Excel file.
+        outcome: The yes-or-no column to explain.
+        graph: A graph file, or text such as "ad -> visit -> bought; email -> bought".
+        order: In place of a graph, the columns from first cause to last effect.
+        size: The most causes in a set.
+        causes: Choose among these only, such as those that you can act on.
+        by: Sum up each group of this column.
+        case: Explain only this row. The first below the header is 1.
+        out: Write each row with its causes to this .csv or .parquet file.
+        chart: Draw the result to this .svg or .png file.
+        threshold: Splits numeric columns: median, a number, or COLUMN=VALUE for each.
+        monotone: test gives only bounds where the data refute monotonicity; assume always gives
+            values; no never does.
+        weights: A column of sampling weights.
+        counts: A column that says how many cases each row stands for.
+        missing: drop fits on complete rows only.
+        seed: Sets the draws behind the intervals.
+        json: Print JSON, and nothing else.
+    """
+    from whyfor import attribution, report
+    from whyfor.report.chart import chart_format
+    from whyfor.scm import SCM
+
+    if (graph is None) == (order is None):
+        raise OptionError("Give either --graph or --order.")
+    if case is not None and (by is not None or out is not None):
+        raise OptionError("--by and --out are for all rows, so they do not go with --case.")
+    if out is not None and out.suffix.lower() not in (".csv", ".parquet"):
+        raise OptionError(f"--out writes .csv or .parquet, so {out} will not do.")
+    if chart is not None:
+        chart_format(chart)
+    inputs = [data, graph or data]
+    for path in filter(None, (out, chart)):
+        output_path(path, inputs)
+    structure: Any = order if graph is None else load_graph(graph)
+    named = [*(order or structure.observed), outcome, *filter(None, (by, weights, counts))]
+    rows = (file or FileOptions()).read(data, named)
+    if case is not None and not 1 <= case <= len(rows):
+        raise OptionError(f"--case must be a row from 1 to {len(rows):,}, not {case}.")
+    fit: Any = {"weights": weights, "counts": counts, "missing": missing, "seed": seed}
+    model = SCM.fit(structure, rows, threshold=_thresholds(threshold), **fit)
+    options: Any = {"size": size, "causes": causes, "monotone": monotone != "no" and monotone}
+    if case is not None:
+        one = attribution.explain_case(model, outcome, rows.slice(case - 1, 1), **options)
+        if chart is not None:
+            report.case_chart(one).save(chart, inputs)
+        return show(one, json)
+    found = attribution.explain(model, outcome, rows, by=by, **options)
+    if chart is not None:
+        report.population_chart(found).save(chart, inputs)
+    if out is not None:
+        write_whole(out, _serialised(rows, found.frame, out.suffix.lower()), inputs)
+    return show(found, json)
+
+
+def _thresholds(words: list[str] | None) -> Any:
+    def cut(text: str) -> float | str:
+        try:
+            return float(text)
+        except ValueError:
+            return text
+
+    if words is None:
+        return None
+    if all("=" in word for word in words):
+        return {word.rpartition("=")[0]: cut(word.rpartition("=")[2]) for word in words}
+    if len(words) > 1:
+        raise OptionError("--threshold takes one value for all columns, or COLUMN=VALUE for each.")
+    return cut(words[0])
+
+
+def _serialised(rows: Any, found: Any, suffix: str) -> bytes:
+    """The user's columns, and then the findings. A name that is taken gains a prefix."""
+    import polars as pl
+
+    def unused(name: str) -> str:
+        return unused(f"why_{name}") if name in rows.columns else name
+
+    content = io.BytesIO()
+    if suffix == ".parquet":
+        rows.hstack(found.rename(unused)).write_parquet(content)
+        return content.getvalue()
+    found = found.with_columns(pl.col("causes").list.join(" + "), pl.col(pl.Float64).round(6))
+    whole = rows.hstack(found.rename(unused))
+    whole = whole.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+    whole = whole.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
+    names = pl.Series(whole.columns).str.replace(_FORMULA, "'$1")
+    try:
+        whole.rename(dict(zip(whole.columns, names, strict=True))).write_csv(content)
+    except pl.exceptions.PolarsError as error:
+        raise OptionError(f"These columns do not fit a CSV file ({error}). Use .parquet.") from None
+    return content.getvalue()

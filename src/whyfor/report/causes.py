@@ -1,0 +1,83 @@
+"""Charts of why one case happened, and of which causes explain a population."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from whyfor.attribution import Case, Explanation
+from whyfor.attribution.one_case import Reason
+from whyfor.attribution.summary import Share, Summary
+from whyfor.errors import DataError
+from whyfor.report.chart import ACCENT, INK, MUTED, Chart, label
+
+_MOST_BARS = 12
+_MOST_PANELS = 12
+_INCHES_A_BAR = 0.36
+_AXIS = "Chance that the outcome would have been different"
+
+
+def case_chart(case: Case) -> Chart:
+    """The best set and each cause alone, with intervals and bounds."""
+    reasons = case.reasons[:_MOST_BARS]
+    chart = Chart.blank(7.5, 1.7 + _INCHES_A_BAR * max(len(reasons), 1))
+    axes = chart.figure.subplots()
+    _name_rows(axes, [reason.causes for reason in reasons], len(case.reasons))
+    _draw_chances(axes, reasons, case.assumed)
+    axes.set_xlabel(_AXIS)
+    return _finished(chart, case.title, axes)
+
+
+def population_chart(found: Explanation | Summary) -> Chart:
+    """How many cases each set explains and how strongly, with a panel for each segment."""
+    summary = found.summary() if isinstance(found, Explanation) else found
+    groups = summary.by_segment() or {None: []}
+    if len(groups) > _MOST_PANELS:
+        raise DataError(f"A chart holds {_MOST_PANELS} segments, not {len(groups)}. Merge some.")
+    heights = [1.5 + min(len(shares), _MOST_BARS) for shares in groups.values()]
+    chart = Chart.blank(10, 1.2 + _INCHES_A_BAR * sum(heights))
+    panels = chart.figure.subplots(
+        len(groups), 2, sharex="col", sharey="row", squeeze=False, height_ratios=heights
+    )
+    for (counts, chances), (segment, shares) in zip(panels, groups.items(), strict=True):
+        shown = shares[:_MOST_BARS]
+        _name_rows(counts, [share.causes for share in shown], len(shares))
+        bars = counts.barh(range(len(shown)), [100 * s.share for s in shown], 0.6, color=ACCENT)
+        counts.bar_label(bars, [f"{share.cases:,}" for share in shown], padding=3, color=INK)
+        counts.margins(x=0.18)
+        _draw_chances(chances, shown, summary.assumed)
+        if summary.by is not None:
+            counts.set_title(label(f"{summary.by}: {segment}", 60), loc="left", fontsize=10)
+    counts.set_xlabel("Cases with this best set, %")
+    chances.set_xlabel(_AXIS)
+    return _finished(chart, summary.title, chances)
+
+
+def _name_rows(axes: Any, names: Sequence[str], total: int) -> None:
+    axes.set_yticks(range(len(names)), [label(name) for name in names])
+    axes.set_ylim(max(len(names), 1) - 0.4, -0.6)
+    if total > len(names):
+        axes.set_ylabel(f"First {len(names)} of {total:,}")
+    if not names:
+        axes.text(0.5, 0.5, "No cause found", ha="center", transform=axes.transAxes)
+
+
+def _draw_chances(axes: Any, rows: Sequence[Reason | Share], assumed: bool) -> None:
+    places = range(len(rows))
+    widths, lows = [r.bound_high - r.bound_low for r in rows], [r.bound_low for r in rows]
+    title = "Bounds, without monotonicity"
+    axes.barh(places, widths, 0.6, lows, color=MUTED, edgecolor=MUTED, label=title)
+    if assumed:
+        ends = [r.low for r in rows], [r.high for r in rows]
+        axes.hlines(places, *ends, color=INK, label="Sampling interval")
+        title = "CCCE, assuming monotonicity"
+        axes.plot([r.ccce for r in rows], places, "o", color=ACCENT, label=title, clip_on=False)
+    axes.set_xlim(0, 1)
+
+
+def _finished(chart: Chart, title: str, keyed: Any) -> Chart:
+    for axes in chart.figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(axis="y", length=0)
+    chart.figure.suptitle(label(title, 70), color=INK, fontweight="bold")
+    handles = keyed.get_legend_handles_labels()
+    chart.figure.legend(*handles, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+    return chart

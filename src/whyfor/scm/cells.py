@@ -1,0 +1,146 @@
+"""A binary node's data, reduced to counts for each combination of its parents."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyfor.scm.laws import all_rows
+from whyfor.stats.blocks import Blocks
+from whyfor.stats.logistic import fit_logistic
+
+MAX_TABLE_PARENTS = 10
+_BITS_A_PASS = 32
+_BITS_COUNTED = 22
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """How much each row counts."""
+
+    mass: np.ndarray
+    square: np.ndarray
+    """Each row's part in the variance of a weighted sum."""
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """With few parents every combination is a cell. With many, only those that occur are."""
+
+    patterns: np.ndarray
+    """Parents by cells."""
+    share_on: np.ndarray
+    mass: np.ndarray
+    """Weight, in rows."""
+    size: np.ndarray
+    """How many unweighted rows would be as precise (Kish)."""
+
+    @classmethod
+    def count(cls, parents: Sequence[np.ndarray], values: np.ndarray, sample: Sample) -> "Cells":
+        if len(parents) <= MAX_TABLE_PARENTS:
+            patterns, cell = all_rows(len(parents)), _pack(parents, len(values))
+        else:
+            first, cell = distinct(parents, len(values))
+            patterns = np.array([parent[first] for parent in parents], np.uint8)
+        mass, on, square = (
+            np.bincount(cell, part, patterns.shape[1])
+            for part in (sample.mass, sample.mass * values, sample.square)
+        )
+        seen = mass > 0
+        return cls(
+            patterns,
+            np.divide(on, mass, out=np.zeros_like(on), where=seen),
+            mass * mass.sum() / square.sum(),
+            np.divide(mass**2, square, out=np.zeros_like(on), where=seen),
+        )
+
+    @property
+    def rate(self) -> float:
+        """The share of rows that are on, kept away from 0 and 1."""
+        return float((self.mass @ self.share_on + 0.5) / (self.mass.sum() + 1))
+
+    def design(self) -> Blocks:
+        return _with_intercept(self.patterns)
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """A logistic regression of a node on its parents."""
+
+    coefficients: np.ndarray
+    covariance: np.ndarray
+
+    @classmethod
+    def of(cls, cells: Cells) -> "Regression":
+        """A few made-up rows at the overall rate keep it finite (Clogg and others, 1991)."""
+        count = len(cells.patterns)
+        centre = cells.design().cross(cells.mass)[1:] / cells.mass.sum()
+        typical = np.round(centre)[:, None].astype(np.uint8)
+        made_up = np.hstack([typical, typical ^ np.eye(count, dtype=np.uint8)])
+        patterns = np.hstack([cells.patterns.astype(np.uint8), made_up])
+        mass = np.append(cells.mass, np.ones(count + 1))
+        on = mass * np.append(cells.share_on, np.full(count + 1, cells.rate))
+        weights = np.append(mass - on, on)
+        classes, cell = np.divmod(np.flatnonzero(weights > 0), len(mass))
+        fit = fit_logistic(_with_intercept(patterns[:, cell]), classes, weights[weights > 0])
+        return cls(fit.coefficients[:, 0], fit.inverse_information)
+
+    @property
+    def z_scores(self) -> np.ndarray:
+        return (self.coefficients / np.sqrt(np.diag(self.covariance)))[1:]
+
+    def draws(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """The coefficients, and then `count` draws around them, as columns."""
+        sizes, directions = np.linalg.eigh(self.covariance)
+        root = (directions * np.sqrt(sizes.clip(0))) @ directions.T
+        errors = root @ random.standard_normal((len(sizes), count))
+        return self.coefficients[:, None] + np.column_stack([np.zeros(len(sizes)), errors])
+
+    def signed(self, draws: np.ndarray, signs: np.ndarray) -> np.ndarray:
+        """Each column moved, at the least loss of likelihood, until its slopes have these signs."""
+        wrong = np.flatnonzero((draws[1:] * signs[:, None] < 0).any(axis=0))
+        if not len(wrong):
+            return draws
+        from scipy.optimize import nnls
+
+        precision = np.linalg.inv(self.covariance[1:, 1:])
+        root, moved = np.linalg.cholesky((precision + precision.T) / 2).T, draws.copy()
+        for column in wrong:
+            moved[1:, column] = signs * nnls(root * signs, root @ draws[1:, column])[0]
+        moved[0] += self.covariance[0, 1:] @ precision @ (moved - draws)[1:]
+        return moved
+
+
+def distinct(bits: Sequence[np.ndarray] | np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """For columns of 0 and 1: a row that has each pattern, and the pattern of each row."""
+    pattern = np.zeros(rows, np.intp)
+    for start in range(0, len(bits), _BITS_A_PASS):
+        key = pattern << _BITS_A_PASS | _pack(bits[start : start + _BITS_A_PASS], rows)
+        if len(bits) <= _BITS_COUNTED and 1 << len(bits) <= 16 * rows:
+            seen = np.zeros(1 << len(bits), bool)
+            seen[key] = True
+            pattern = (np.cumsum(seen) - 1)[key]
+        else:
+            pattern = np.unique(key, return_inverse=True)[1]
+    example = np.zeros(pattern.max(initial=-1) + 1, np.intp)
+    example[pattern] = np.arange(rows)
+    return example, pattern
+
+
+def _pack(bits: Sequence[np.ndarray] | np.ndarray, rows: int) -> np.ndarray:
+    """Column j as bit j. Working a byte at a time keeps the passes over the rows narrow."""
+    packed = np.zeros(rows, np.intp)
+    for start in range(0, len(bits), 8):
+        byte = np.zeros(rows, np.uint8)
+        for position, column in enumerate(bits[start : start + 8]):
+            byte += column.astype(np.uint8, copy=False) * np.uint8(1 << position)
+        packed |= byte.astype(np.intp) << start
+    return packed
+
+
+def _with_intercept(patterns: np.ndarray) -> Blocks:
+    def build(rows: slice) -> np.ndarray:
+        part = patterns[:, rows]
+        return np.vstack([np.ones(part.shape[1]), part]).T
+
+    return Blocks(patterns.shape[1], build)

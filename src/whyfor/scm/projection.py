@@ -1,0 +1,53 @@
+"""The graph that a model is fitted on."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from numbers import Integral
+from typing import Any
+
+from whyfor.errors import GraphError, quoted
+from whyfor.graph import Graph
+from whyfor.graph.structure import Outline, closure
+
+_LONGEST_ORDER = 500
+
+
+def is_order(source: Any) -> bool:
+    """Whether `source` is a list of names, and not of edges."""
+    return (
+        isinstance(source, list | tuple)
+        and bool(source)
+        and all(isinstance(name, str | Integral) for name in source)
+    )
+
+
+def complete_graph(order: Sequence[str | int]) -> Graph:
+    """Each node may be caused by all those before it."""
+    names = [str(name) for name in order]
+    if len(names) > _LONGEST_ORDER:
+        raise GraphError(f"A causal order is limited to {_LONGEST_ORDER} names. Give a graph.")
+    if repeated := sorted({name for name in names if names.count(name) > 1}):
+        raise GraphError(f"The causal order repeats {quoted(repeated)}. Name each variable once.")
+    return Graph(Outline(dict.fromkeys(names), dict.fromkeys(combinations(names, 2))))
+
+
+def without_latents(graph: Graph) -> Graph:
+    """The latent projection: paths through hidden nodes become edges and hidden common causes."""
+    latent = graph.latent - graph.selected
+    if not latent:
+        return graph
+    kept = [node for node in graph.nodes if node not in latent]
+    position = {node: index for index, node in enumerate(kept)}
+    onward = {node: graph.children[node] if node in latent else () for node in graph.nodes}
+
+    def first_kept(starts: Sequence[str]) -> list[str]:
+        return sorted(closure(onward, starts) - latent, key=position.__getitem__)
+
+    links = [pair for u in sorted(latent) for pair in combinations(first_kept([u]), 2)]
+    links += [(a, b) for x, y in graph.bidirected for a in first_kept([x]) for b in first_kept([y])]
+    return graph.replace(
+        nodes=kept,
+        edges=[(node, child) for node in kept for child in first_kept(graph.children[node])],
+        bidirected=[(min(pair), max(pair)) for pair in links if pair[0] != pair[1]],
+        latent=(),
+    )

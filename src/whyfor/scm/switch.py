@@ -1,0 +1,119 @@
+"""A variable that is off or on."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from whyfor.errors import DataError, OptionError, quoted
+from whyfor.table import Column
+
+_QUANTILES = {"lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75}
+_SIDES = ("low", "high")
+
+Threshold = float | str
+
+
+@dataclass(frozen=True)
+class Switch:
+    """Off is 0 and on is 1. With a threshold, a number above it is on."""
+
+    name: str
+    levels: tuple[Any, Any] = (0, 1)
+    threshold: float | None = None
+    span: tuple[float, float] = (-np.inf, np.inf)
+    """The least and the greatest number seen, where there is a threshold."""
+
+    @classmethod
+    def of(cls, column: Column, threshold: Threshold | None, weights: np.ndarray) -> "Switch":
+        name, values = column.name, column.values
+        if threshold is not None:
+            cut, span = _cut(column, threshold, weights), (float(values.min()), float(values.max()))
+            if not span[0] <= cut < span[1]:
+                raise DataError(
+                    f"{name} runs from {span[0]:g} to {span[1]:g}, so a threshold of {cut:g} puts "
+                    "every row on one side. Name another with threshold=."
+                )
+            return cls(name, _SIDES, cut, span)
+        if is_graded(column):
+            raise DataError(
+                f"{name} holds more than two numbers. Say above which one it counts as on, with "
+                "threshold='median' or a number."
+            )
+        levels = column.levels or tuple(map(column.label, sorted({values.min(), values.max()})))
+        if len(levels) == 1 and levels[0] in (0, 1):
+            levels = (False, True) if isinstance(levels[0], bool) else (0, 1)
+        if len(levels) != 2:
+            raise DataError(
+                f"{name} must take two values, but takes {quoted(levels)}. Recode it as 0 and 1, "
+                "with a column for each level that matters."
+            )
+        return cls(name, levels)
+
+    def encode(self, column: Column) -> np.ndarray:
+        values = column.values
+        if column.kind == "number":
+            if self.threshold is not None:
+                if ((values == 0) | (values == 1)).all():
+                    self._refuse_indicator(values.max())
+                return np.where(column.missing, np.nan, values > self.threshold)
+            if self.levels == (0, 1) and ((values == 0) | (values == 1)).all():
+                return values
+        column = column.as_category()
+        codes = np.array([*map(self.code, column.levels), np.nan])
+        return codes[np.nan_to_num(column.values, nan=-1).astype(np.intp)]
+
+    def code(self, label: Any) -> int:
+        if isinstance(label, bool | np.bool_):
+            return int(label)
+        if self.threshold is not None and isinstance(label, Real) and np.isfinite(float(label)):
+            self._refuse_indicator(float(label))
+            return int(float(label) > self.threshold)
+        if isinstance(label, Real) and label in (0, 1) and _are_words(self.levels):
+            return int(float(label))
+        return int(Column(self.name, "category", np.empty(0), self.levels).code(label))
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        return np.array(self.levels)[values.astype(np.intp)]
+
+    def describe(self) -> str:
+        if self.threshold is not None:
+            return f"low, or high above {self.threshold:g}"
+        return f"{self.levels[0]} or {self.levels[1]}"
+
+    def _refuse_indicator(self, number: float) -> None:
+        if number in (0, 1) and not self.span[0] <= number <= self.span[1]:
+            raise DataError(
+                f"{self.name} is split at {self.threshold:g} and never came near {number:g}, so "
+                "that could mean a measurement or a side of the split. Write 'low' or 'high'."
+            )
+
+
+def is_graded(column: Column) -> bool:
+    """Whether a column holds more than two numbers."""
+    values = column.values
+    return column.kind != "category" and bool(
+        ((values != values.min()) & (values != values.max())).any()
+    )
+
+
+def _are_words(levels: tuple[Any, Any]) -> bool:
+    return not any(str(level).lstrip("-").replace(".", "").isdecimal() for level in levels)
+
+
+def _cut(column: Column, threshold: Threshold, weights: np.ndarray) -> float:
+    if column.kind != "number":
+        raise DataError(f"{column.name} does not hold numbers, so no threshold can split it.")
+    if isinstance(threshold, str):
+        if threshold == "mean":
+            return float(np.average(column.values, weights=weights))
+        if (share := _QUANTILES.get(threshold)) is not None:
+            if weights.min() == weights.max():
+                return float(np.quantile(column.values, share))
+            return float(np.quantile(column.values, share, weights=weights, method="inverted_cdf"))
+    elif isinstance(threshold, Real) and np.isfinite(threshold):
+        return float(threshold)
+    raise OptionError(
+        f"A threshold is a number, {quoted([*_QUANTILES, 'mean'], 'or')}, not {threshold!r}."
+    )
