@@ -8,14 +8,22 @@ from whyfor.errors import DataError, Error, GraphError, NoOverlap, NotIdentified
 if TYPE_CHECKING:
     from whyfor.analysis import Analysis as Analysis
     from whyfor.analysis import analyze as analyze
+    from whyfor.attribution import ccce as ccce
+    from whyfor.attribution import top_causes as top_causes
     from whyfor.estimation import Estimate as Estimate
+    from whyfor.estimation import bounds as bounds
     from whyfor.estimation import estimate as estimate
     from whyfor.graph import Graph as Graph
     from whyfor.identification import Estimand as Estimand
     from whyfor.identification import adjustment_sets as adjustment_sets
     from whyfor.identification import identify as identify
+    from whyfor.identification import instruments as instruments
+    from whyfor.prediction import StableClassifier as StableClassifier
+    from whyfor.prediction import StableRegressor as StableRegressor
+    from whyfor.prediction import constraints as constraints
     from whyfor.refutation import Refutation as Refutation
     from whyfor.refutation import refute as refute
+    from whyfor.scm import SCM as SCM
     from whyfor.table import read as read
 
 __version__ = "0.1.0"
@@ -25,12 +33,13 @@ _EXPORTS = {
     "analysis": ("Analysis", "analyze"),
     "attribution": ("ccce", "top_causes"),
     "datasets": (),
-    "estimation": ("Estimate", "estimate"),
+    "estimation": ("Estimate", "bounds", "estimate"),
     "graph": ("Graph",),
-    "identification": ("Estimand", "adjustment_sets", "identify"),
+    "identification": ("Estimand", "adjustment_sets", "identify", "instruments"),
     "learners": (),
     "prediction": ("StableClassifier", "StableRegressor", "constraints"),
     "refutation": ("Refutation", "refute"),
+    "report": (),
     "scm": ("SCM",),
     "table": ("read",),
 }

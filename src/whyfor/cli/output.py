@@ -8,8 +8,9 @@ from dataclasses import replace
 from whyfor.display import Block, Bullets, Result, printable, to_text
 
 _OPTIONS = (
-    "among|cluster|contrast|day_first|decimal|effect|encoding|extrapolate|folds|level|method|"
-    "hold|limits|mediators|missing|scale|sheet|simulations|strategy|weights"
+    "among|causes|cluster|contrast|counts|day_first|decimal|effect|encoding|extrapolate|folds|"
+    "hold|level|limits|mediators|method|missing|monotone|scale|sheet|simulations|size|strategy|"
+    "threshold|weights"
 )
 _ARGUMENT = re.compile(rf"\b({_OPTIONS})=(True or False|True|'[^']*'|\([^)]*\))?")
 
@@ -44,4 +45,5 @@ def in_command_line_terms(message: str) -> str:
         words = value.strip("()").split(", ") if value[0] == "(" else [value]
         return " ".join([name, *(re.sub(r"^'([\w-]+)'$", r"\1", word) for word in words)])
 
+    message = message.replace("whyfor.bounds", "whyfor effect --bounds")
     return printable(_ARGUMENT.sub(flag, message))

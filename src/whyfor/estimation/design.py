@@ -1,7 +1,7 @@
 """The encoded data that every estimator and check works on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +33,8 @@ class Design:
     estimand: Estimand
     roles: Mapping[str, tuple[Column, ...]]
     """The columns of the estimand's roles."""
+    sampling: Mapping[str, Any] = field(default_factory=dict)
+    """The arguments of `estimate` that chose and weighted the rows."""
 
     def __len__(self) -> int:
         return len(self.outcome)

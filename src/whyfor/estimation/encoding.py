@@ -95,6 +95,7 @@ def encode(
         rows=rows[order],
         seed=sampling.seed,
         estimand=estimand,
+        sampling=vars(sampling),
         roles={
             r: tuple(columns[n].take(order) for n in some) for r, some in estimand.roles.items()
         },

@@ -6,7 +6,7 @@ import numpy as np
 
 from whyfor.errors import DataError
 from whyfor.identification import Estimand
-from whyfor.identification.adjustment import Criterion
+from whyfor.identification.groups import objection_to_groups
 from whyfor.table import Table
 
 MAX_GROUPS = 200
@@ -39,7 +39,7 @@ def _refuse_biasing(estimand: Estimand, name: str) -> None:
     graph, objection = estimand.graph, None
     if name == estimand.outcome or name in graph.descendants(estimand.treatments):
         objection = "It is, or follows from, the treatment or the outcome."
-    elif name in graph and name not in estimand.adjustment and estimand.strategy == "adjustment":
-        objection = Criterion(estimand.question).objection([*estimand.adjustment, name])
+    elif name in graph:
+        objection = objection_to_groups(estimand, name)
     if objection:
         raise DataError(f"Effects within groups of {name} would be biased. {objection}")

@@ -9,6 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from whyfor.estimation.design import Design
+from whyfor.estimation.overlap import Support
 from whyfor.estimation.replicates import Replicates
 from whyfor.estimation.target import POPULATIONS, Target
 from whyfor.stats.inference import Scores, Uncertainty
@@ -57,6 +58,10 @@ class Fit(ABC):
     def has_ratios(self) -> bool:
         """Whether the two compared means have levels, even if single settings have none."""
         return self.has_means
+
+    def support(self, settings: np.ndarray) -> Support:
+        """For a strategy other than adjustment: how much of the data cannot show these settings."""
+        return Support()
 
     def toward(self, target: Target) -> "Fit":
         """The same fit for another contrast or scale."""

@@ -104,7 +104,8 @@ class RegressionFit(Fit):
             outcome, inverse = outcome - self._origin, nested_inverse(gram, leading)
             self._coefficients = inverse @ features.cross(weights * outcome)
             fitted, curvature = features.times(self._coefficients), weights
-        scores = weights * (outcome - fitted)
+        self.residuals = (outcome - fitted) * design.observed
+        scores = weights * self.residuals
         self._sandwich = Sandwich.of(
             features, inverse, scores, curvature, design.clusters is not None
         )
@@ -131,6 +132,23 @@ class RegressionFit(Fit):
             )
 
     def means(self, settings: np.ndarray) -> Scores:
+        predictions, gradients = self._predict(settings)
+        averaged, influence = (
+            Scores.of_means(predictions, self._shares),
+            self._sandwich.influence(gradients),
+        )
+        return Scores(averaged.values + self._origin, averaged.influence + influence)
+
+    def implied_weights(self) -> np.ndarray | None:
+        """The weights whose sum with the outcomes is the difference in means. None if logistic."""
+        if self._logistic:
+            return None
+        gradient = self._predict(self._target.settings)[1] @ [-1, 1]
+        weights = self._design.weights * self._design.observed
+        return weights * self._sandwich.features.times(self._sandwich.inverse @ gradient)
+
+    def _predict(self, settings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's predictions, and the gradients of their means in the coefficients."""
         bases, shares = self._design.treatment.basis_at(settings), self._shares
         # The features under a setting are a linear map of a row's intercept and covariates.
         width = self._lines.width
@@ -144,9 +162,7 @@ class RegressionFit(Fit):
             predictions = expit(predictions)
             weighted = weighted * predictions * (1 - predictions)
         totals = np.vstack([weighted.sum(axis=0), self._lines.cross(weighted)])
-        averaged = Scores.of_means(predictions, shares)
-        influence = self._sandwich.influence(np.einsum("sjf,js->fs", maps, totals))
-        return Scores(averaged.values + self._origin, averaged.influence + influence)
+        return predictions, np.einsum("sjf,js->fs", maps, totals)
 
     def toward(self, target: Target) -> Fit:
         turned = copy(self)

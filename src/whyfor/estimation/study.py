@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from whyfor.errors import DataError, Error, OptionError
+from whyfor.errors import DataError, Error, NoOverlap, OptionError
 from whyfor.estimation.design import Design
 from whyfor.estimation.overlap import Overlap, Support
 from whyfor.estimation.propensity import arm_weights
@@ -38,7 +38,9 @@ class Study:
         with serial_blas():
             support = _require_overlap(Overlap(design), target, estimator)
             fit = fit.toward(target) if fit else estimator.fit(design, target)
-            if fit.probabilities is not None and estimator.supports.folds:
+            if not _needs_overlap(estimator):
+                support = _require_own_support(fit, target, estimator)
+            elif fit.probabilities is not None and estimator.supports.folds:
                 # A flexible model can find a gap that only a combination of columns opens.
                 own = Overlap(design, fit.probabilities)
                 support = support.worse(_require_overlap(own, target, estimator))
@@ -47,7 +49,9 @@ class Study:
     def support_for(self, overlap: Overlap, setting: np.ndarray) -> Support:
         """The support for one setting, measured afresh only where it is not already known."""
         compared = self.target.per is None and (setting == self.target.settings).all(axis=1).any()
-        if not _needs_overlap(self.estimator) or (compared and not self.support.is_lacking):
+        if not _needs_overlap(self.estimator):
+            return self.fit.support(setting[None])
+        if compared and not self.support.is_lacking:
             return Support()
         return overlap.of(self.target.population, setting[None])
 
@@ -65,6 +69,10 @@ class Study:
 
     def contrast(self) -> Wald:
         """The effect. A ratio is on the log scale."""
+        return self.wald(*self.scores())
+
+    def scores(self) -> tuple[float, np.ndarray]:
+        """`contrast` as a value and each row's influence on it."""
         scores = self.means(self.target.settings)
         if self.target.scale != "difference" and not self.fit.has_ratios:
             raise OptionError(
@@ -77,7 +85,7 @@ class Study:
                 f"{scores.values[0]:.4g} and {scores.values[1]:.4g}. Use the difference."
             )
         values, slopes = _link(scores.values, self.target)
-        return self.wald(values[1] - values[0], scores.influence @ (slopes * [-1, 1]))
+        return values[1] - values[0], scores.influence @ (slopes * [-1, 1])
 
     def uncertainty(self) -> Uncertainty:
         contrast = self.contrast()
@@ -185,6 +193,18 @@ def _require_rows(design: Design, target: Target, estimator: Estimator) -> None:
 
 def _needs_overlap(estimator: Estimator) -> bool:
     return "adjustment" in estimator.supports.strategies
+
+
+def _require_own_support(fit: Fit, target: Target, estimator: Estimator) -> Support:
+    support = fit.support(target.settings)
+    if support.is_lacking and not target.extrapolate:
+        onward = " To go ahead on the models alone, pass extrapolate=True."
+        raise NoOverlap(
+            f"The data cannot show this effect. Of all rows, {support}. Choose another contrast, "
+            "or merge rare levels." + onward * estimator.supports.extrapolation,
+            support.columns,
+        )
+    return support
 
 
 def _require_overlap(overlap: Overlap, target: Target, estimator: Estimator) -> Support:

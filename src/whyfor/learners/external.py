@@ -55,8 +55,6 @@ def _at_each_setting(copy: _Copy, settings: np.ndarray, new: Covariates) -> np.n
 
 
 def _fit_copy(learner: Any, task: Task, inputs: np.ndarray, rows: np.ndarray) -> _Copy:
-    from sklearn.base import clone
-
     name, target = type(learner).__name__, task.target[rows]
     classifies = hasattr(learner, "predict_proba")
     if classifies and not (task.classes or task.is_binary):
@@ -65,11 +63,8 @@ def _fit_copy(learner: Any, task: Task, inputs: np.ndarray, rows: np.ndarray) ->
         raise OptionError(
             f"{name} has no predict_proba, which {task.name} needs. Pass a classifier that has."
         )
-    model = clone(learner, safe=False)
-    if hasattr(model, "get_params"):
-        unseeded = [k for k, v in model.get_params().items() if "random_state" in k and v is None]
-        model.set_params(**dict.fromkeys(unseeded, task.seed))
-    options = _weight_option(model, task.weights[rows])
+    model = seeded_copy(learner, task.seed)
+    options = weight_option(model, task.weights[rows])
     try:
         model.fit(inputs, target.astype(int) if classifies else target, **options)
     except ValueError as error:
@@ -77,7 +72,18 @@ def _fit_copy(learner: Any, task: Task, inputs: np.ndarray, rows: np.ndarray) ->
     return _Copy(model, np.unique(target).astype(int) if classifies else None, task.classes)
 
 
-def _weight_option(model: Any, weights: np.ndarray) -> dict[str, np.ndarray]:
+def seeded_copy(learner: Any, seed: int) -> Any:
+    """An unfitted copy, with `seed` wherever the learner has none of its own."""
+    from sklearn.base import clone
+
+    model = clone(learner, safe=False)
+    if hasattr(model, "get_params"):
+        unseeded = [k for k, v in model.get_params().items() if "random_state" in k and v is None]
+        model.set_params(**dict.fromkeys(unseeded, seed))
+    return model
+
+
+def weight_option(model: Any, weights: np.ndarray) -> dict[str, np.ndarray]:
     if not len(weights) or weights.min() == weights.max():
         return {}
     prefix = ""
