@@ -181,11 +181,9 @@ class Overlap:
         is_curve = any(len(curve.points) > 2 for curve in treatment.curves)
         for setting in settings:
             at = np.clip(setting[j], dose.min(), dose.max())
-            if is_curve or not seen.min() <= at <= seen.max():
-                if np.abs(seen - at).min() > dose.std() * max(0.5, 5 / len(seen) ** 0.5):
-                    return Support(
-                        1.0, 1.0, f"{treatment.describe(setting)} and a recorded outcome"
-                    )
+            is_far = np.abs(seen - at).min() > dose.std() * max(0.5, 5 / len(seen) ** 0.5)
+            if is_far and (is_curve or not seen.min() <= at <= seen.max()):
+                return Support(1.0, 1.0, f"{treatment.describe(setting)} and a recorded outcome")
         return Support()
 
     def _of_dose(self, j: int, settings: np.ndarray) -> Support:

@@ -114,7 +114,7 @@ def _refuse_unrepresented(design: Design, target: Target, chances: Chances) -> N
         if share > _UNREPRESENTED:
             raise NoOverlap(
                 f"Of {target.population}, {share:.0%} have no chance of "
-                f"{design.treatment.describe(setting)} in the treatment model, as when a rare level "
+                f"{design.treatment.describe(setting)} in the treatment model, as when a level "
                 "occurs in one arm only. Weights alone cannot stand in for them. Use the default "
                 "method, or among='overlap'.",
                 supported=("overlap",),

@@ -1,5 +1,7 @@
 """A spline basis whose coefficients are the curve's values at its knots."""
 
+from itertools import pairwise
+
 import numpy as np
 
 
@@ -31,7 +33,7 @@ def _curvatures(gaps: np.ndarray) -> np.ndarray:
     system, values = np.zeros((2, count, count))
     if count == 2:
         return values
-    for k, (left, right) in enumerate(zip(gaps[:-1], gaps[1:], strict=True), start=1):
+    for k, (left, right) in enumerate(pairwise(gaps), start=1):
         system[k, k - 1 : k + 2] = left, 2 * (left + right), right
         values[k, k - 1 : k + 2] = 6 / left, -6 / left - 6 / right, 6 / right
     if count == 3:
