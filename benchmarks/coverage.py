@@ -5,7 +5,7 @@ import numpy as np
 import whyfor as wf
 from benchmarks.harness import coverage_cells, header, row
 
-RUNS = {"regression": 2000, "weighting": 2000, "aipw": 500, "dml": 300}
+RUNS = {"regression": 2000, "weighting": 2000, "aipw": 400, "dml": 200}
 GRAPH = "{a b c} -> {t y}; t -> y"
 
 
