@@ -8,7 +8,14 @@ from support import adjusted, case_b, effect, logistic
 
 import whyfor as wf
 from whyfor.estimation import Fit, Regression, Supports
-from whyfor.refutation import CHECKS, Placebo, RandomCommonCause, Subset
+from whyfor.refutation import (
+    CHECKS,
+    Bootstrap,
+    Placebo,
+    RandomCommonCause,
+    SimulatedOutcome,
+    Subset,
+)
 from whyfor.stats.inference import Scores
 
 SIMULATING = [Placebo(), RandomCommonCause(), Subset()]
@@ -19,13 +26,15 @@ SIMULATING = [Placebo(), RandomCommonCause(), Subset()]
 def test_every_check_passes_a_sound_analysis_and_repeats_itself(name, method):
     data = case_b(600).assign(w=lambda d: 1 + d.index % 2, g=lambda d: d.index // 5)
     result = effect(data, method=method, weights="w", cluster="g")
-    (first,), (second,) = wf.refute(result, name), wf.refute(result, [CHECKS[name]])
+    check = SimulatedOutcome(methods=["regression"]) if name == "simulated_outcome" else name
+    runs = {"simulations": 1} if CHECKS[name].simulates and method in ("aipw", "dml") else {}
+    (first,), (second,) = (wf.refute(result, check, **runs) for _ in range(2))
     assert first.name == name
     assert first.verdict in ("not refuted", "not applicable")
     assert json.dumps(first.to_dict(), allow_nan=False) == json.dumps(second.to_dict())
 
 
-@pytest.mark.parametrize("check", SIMULATING, ids=lambda check: check.name)
+@pytest.mark.parametrize("check", [*SIMULATING, Bootstrap()], ids=lambda check: check.name)
 @pytest.mark.parametrize(
     "options",
     [

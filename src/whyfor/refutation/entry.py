@@ -7,25 +7,39 @@ from typing import Any
 
 from whyfor.errors import OptionError, choose
 from whyfor.estimation import Estimate
+from whyfor.refutation.agreement import Agreement
 from whyfor.refutation.balance import Balance
+from whyfor.refutation.bootstrap import Bootstrap
+from whyfor.refutation.graph import GraphCheck
+from whyfor.refutation.negative_control import NegativeControl
 from whyfor.refutation.overlap import Overlap
 from whyfor.refutation.placebo import Placebo
 from whyfor.refutation.protocol import Check, EstimateCheck, Trial
 from whyfor.refutation.random_common_cause import RandomCommonCause
 from whyfor.refutation.result import Refutation, Refutations
+from whyfor.refutation.sensitivity import Sensitivity
+from whyfor.refutation.simulated_outcome import DummyOutcome, SimulatedOutcome
+from whyfor.refutation.specification import Specification
 from whyfor.refutation.subset import Subset
-from whyfor.runtime import serial_blas
+from whyfor.runtime import generator, serial_blas
 
 FALSE_ALARM_RATE = 0.05
 MAX_SIMULATIONS = 10_000
 
 # In the order of the output. Checks for different kinds of estimate may share a name.
 _ALL: list[EstimateCheck[Any]] = [
+    GraphCheck(),
     Overlap(),
     Balance(),
+    Specification(),
+    Agreement(),
     Placebo(),
     RandomCommonCause(),
     Subset(),
+    Bootstrap(),
+    DummyOutcome(),
+    SimulatedOutcome(),
+    Sensitivity(),
 ]
 
 
@@ -65,9 +79,16 @@ def refute(
     if not isinstance(effect, Estimate):
         raise OptionError(f"refute takes what estimate returns, not {type(effect).__name__}.")
     chosen = resolve_checks(default_checks(effect) if checks is None else checks, simulations)
+    generator(seed, "checks")  # Refuses a bad seed, even if no check draws from it.
     trial = Trial(FALSE_ALARM_RATE / max(len(chosen), 1), simulations, seed)
     with serial_blas():
-        return Refutations(tuple(check.run(effect, trial) for check in chosen))
+        results = tuple(check.run(effect, trial) for check in chosen)
+    if checks is None:
+        slow = (check for check in (RandomCommonCause(), Subset()) if check.suits(effect))
+        skipped = tuple(check.name for check in slow if check not in chosen)
+        return Refutations(results, skipped, {"simulations": simulations, "seed": seed})
+    named = [check.name if isinstance(check, _Named) else check for check in chosen]
+    return Refutations(results, (), {"checks": named, "simulations": simulations, "seed": seed})
 
 
 def default_checks(effect: Estimate) -> list[Check]:
@@ -79,7 +100,7 @@ def resolve_checks(
 ) -> list[Check]:
     if isinstance(checks, str) or not isinstance(checks, Iterable):
         checks = [checks]
-    chosen = [CHECKS[choose("check", c, CHECKS)] if isinstance(c, str) else c for c in checks]
+    chosen = [_by_name(c) if isinstance(c, str) else c for c in checks]
     for check in chosen:
         if isinstance(check, type) or not isinstance(check, Check):
             raise OptionError(f"A check is a name or an object such as Subset(0.5), not {check!r}.")
@@ -89,3 +110,12 @@ def resolve_checks(
         if not any(getattr(check, "simulates", True) for check in chosen):
             raise OptionError("None of these checks simulates, so simulations= has no use.")
     return chosen
+
+
+def _by_name(name: str) -> Check:
+    kind, _, column = name.partition("=")
+    if kind != NegativeControl.name:
+        return CHECKS[choose("check", name, [*CHECKS, NegativeControl.name])]
+    if not column:
+        raise OptionError(f"{kind} needs the control's column, as in '{kind}=spend_before'.")
+    return NegativeControl(column)

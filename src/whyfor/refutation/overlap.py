@@ -1,6 +1,8 @@
 """Report how much of the population has few counterparts, short of what stops an estimate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from whyfor.errors import listing
 from whyfor.estimation import Effect
@@ -11,15 +13,15 @@ from whyfor.refutation.result import Refutation, Verdict
 from whyfor.stats.inference import effective_rows
 
 _NOTICEABLE_SHARE = 0.03
+_COLLAPSED_ROWS = 5
+_COLLAPSED_SHARE = 0.05
 
 
 @dataclass(frozen=True)
 class Overlap(EffectCheck):
     name = "overlap"
     tests = "Do rows of every kind occur under both treatments?"
-    remedy = (
-        "The answer leans on the model. Ask among='treated' or 'overlap', or narrow the contrast."
-    )
+    remedy = "The answer leans on the model, or on a few rows."
     strategies = ("adjustment",)
 
     def objection(self, effect: Effect) -> str | None:
@@ -47,4 +49,12 @@ class Overlap(EffectCheck):
             weights = arm_weights(design, target.settings, study.fit.balancing)
             details["effective_rows"] = counts = [effective_rows(arm) for arm in weights.T]
             finding += f". Weighted, the arms are worth {counts[0]:,.0f} and {counts[1]:,.0f} rows"
-        return self.result(verdict, f"{finding}.", None, **details)
+            sizes = (weights > 0).sum(axis=0)
+            if (counts < np.minimum(_COLLAPSED_ROWS, _COLLAPSED_SHARE * sizes)).any():
+                verdict, finding = "refuted", f"{finding}, so a handful decide the answer"
+        result = self.result(verdict, f"{finding}.", None, **details)
+        advice = "Choose a narrower contrast, nearer the usual dose."
+        if design.treatment.is_discrete:
+            others = [f"among={name!r}" for name in ("treated", "overlap") if name != effect.among]
+            advice = f"Ask {listing(others, 'or')}."
+        return replace(result, next_step=result.next_step and f"{result.next_step} {advice}")

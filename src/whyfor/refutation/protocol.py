@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast, runtime_checkable
 
 from whyfor.estimation import Effect, Estimate
-from whyfor.refutation.result import Refutation, Verdict
+from whyfor.refutation.result import HIDDEN, Refutation, Verdict
 
 Kind = TypeVar("Kind", bound=Estimate)
 
@@ -34,7 +34,7 @@ class EstimateCheck(ABC, Generic[Kind]):
     name: ClassVar[str]
     kind: ClassVar[type[Estimate] | tuple[type[Estimate], ...]]
     tests: ClassVar[str]
-    cannot_see: ClassVar[str] = "hidden confounding"
+    cannot_see: ClassVar[str] = HIDDEN
     remedy: ClassVar[str]
     simulates: ClassVar[bool] = False
 

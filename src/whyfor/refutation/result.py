@@ -8,6 +8,7 @@ from whyfor.display import Block, Bullets, Grid, Heading, Result, plain
 from whyfor.errors import choose, listing
 
 Verdict = Literal["refuted", "not refuted", "inconclusive", "not applicable"]
+HIDDEN = "hidden confounding"
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,14 +24,17 @@ class Refutation(Result):
     p_value: float | None = None
     """Small is bad news for the estimate."""
     details: Mapping[str, Any] = field(default_factory=dict)
+    evidence: Sequence[Block] = ()
+    """The `details` that a reader should see, such as a table."""
 
     def blocks(self) -> list[Block]:
         limits = self.cannot_see and f"It cannot see {self.cannot_see}."
         texts = (self.tests, self.finding, self.next_step, limits)
-        return [Heading(f"{self.name}: {self.verdict}"), " ".join(filter(None, texts))]
+        heading = Heading(f"{self.name}: {self.verdict}")
+        return [heading, " ".join(filter(None, texts)), *self.evidence]
 
     def to_dict(self) -> dict[str, Any]:
-        return plain(vars(self))
+        return plain({name: value for name, value in vars(self).items() if name != "evidence"})
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +42,10 @@ class Refutations(Result, Sequence[Refutation]):
     """Indexed by position, or by a check's name."""
 
     results: tuple[Refutation, ...]
+    skipped: tuple[str, ...] = ()
+    """Checks that the default set left out only because refitting is slow."""
+    arguments: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """What `refute` was called with."""
 
     @property
     def refuted(self) -> bool:
@@ -72,9 +80,14 @@ class Refutations(Result, Sequence[Refutation]):
             return "No check was run on the estimate."
         limits = [
             f"The {listing(names)} check{'s' * (len(names) > 1)} cannot see {fault}."
-            for fault, names in blind.items()
+            for fault, names in sorted(blind.items(), key=lambda pair: pair[0] == HIDDEN)
         ]
-        return " ".join(["No check refutes the estimate, which does not prove it.", *limits])
+        if self.skipped and HIDDEN in blind:
+            limits.append(f"Nor can {listing(self.skipped, 'or')}, left out here to save time.")
+        opening = ["No check refutes the estimate, which does not prove it."]
+        if doubts := by_verdict.get("inconclusive"):
+            opening.append(f"Read what {listing(doubts)} found before you act on it.")
+        return " ".join([*opening, *limits])
 
     def blocks(self) -> list[Block]:
         rows = [[result.name, result.verdict, result.finding] for result in self.results]

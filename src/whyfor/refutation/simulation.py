@@ -9,6 +9,7 @@ from whyfor.display import number
 from whyfor.estimation import Design, Effect
 from whyfor.estimation.replicates import Replicates
 from whyfor.refutation.protocol import EffectCheck, Trial
+from whyfor.refutation.refitting import is_quick
 from whyfor.refutation.result import Refutation
 from whyfor.runtime import generator
 from whyfor.stats.inference import two_sided_p
@@ -27,6 +28,10 @@ class SimulationCheck(EffectCheck):
     change: ClassVar[str]
     """Completes the sentence '..., the estimate averages 2.0'."""
     expects_no_effect: ClassVar[bool] = False
+
+    def is_default(self, effect: Effect) -> bool:
+        """A slow estimator gets one such check by default: the one with no effect to find."""
+        return self.expects_no_effect or is_quick(effect.study)
 
     @abstractmethod
     def replicates(self, design: Design, count: int, random: np.random.Generator) -> Replicates: ...
@@ -71,5 +76,5 @@ def independent_units(design: Design) -> tuple[np.ndarray | None, int]:
     """Each row's cluster, numbered in the design's random order, and how many units there are."""
     if design.clusters is None:
         return None, len(design)
-    units = np.cumsum(np.diff(design.clusters, prepend=design.clusters[0]) != 0)
-    return units, int(units[-1]) + 1
+    _, first_rows, codes = np.unique(design.clusters, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first_rows))[codes], len(first_rows)

@@ -1,0 +1,123 @@
+"""How strong each observed confounder is, and a simulated one of any strength."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from whyfor.estimation import Design, Target
+from whyfor.learners.additive import Terms
+from whyfor.refutation.bias import Strength
+from whyfor.stats.blocks import Blocks, side_by_side
+from whyfor.stats.logistic import expit
+
+_CURVED_ROWS = 20_000
+_ROWS_FOR_A_TERM = 10
+_RIDGE = 1e-10
+
+
+class WorkingModel:
+    """Least squares of the outcome on the treatment and the covariates, `curved` or straight.
+
+    One inverse gives what is lost by leaving out any covariate, with no refit.
+    """
+
+    def __init__(self, design: Design, settings: np.ndarray, curved: bool) -> None:
+        self._design, covariates = design, design.covariates
+        self._terms = Terms.of(covariates) if curved else None
+        sources = list(covariates.sources)
+        if self._terms and (len(sources) + len(self._terms.bent)) * _ROWS_FOR_A_TERM > len(design):
+            self._terms = None
+        sources += [sources[j] for j in self._terms.bent] if self._terms else []
+        self._sample = slice(None, None, 1 + len(design) // _CURVED_ROWS if self._terms else 1)
+        self._leading = len(design.treatment.points)
+        self._blocks: dict[str, list[int]] = {}
+        for place, source in enumerate(sources, start=self._leading):
+            self._blocks.setdefault(source, []).append(place)
+
+        self._outcome = np.nan_to_num(design.outcome - np.nanmean(design.outcome))
+        weights = design.weights * design.observed
+        self._features = self._features_of(self._sample)
+        self._shares = shares = weights[self._sample] / weights[self._sample].sum()
+        outcome, gram = self._outcome[self._sample], self._features.gram(shares)
+        self._inverse = np.linalg.inv(gram + _RIDGE * np.eye(len(gram)))
+        self._gram, self._coefficients = (
+            gram,
+            self._inverse @ self._features.cross(shares * outcome),
+        )
+        contrast = np.zeros(len(gram))
+        contrast[: self._leading] = np.diff(design.treatment.basis_at(settings), axis=0)
+        self._direction = self._inverse @ contrast
+        self.value = float(contrast @ self._coefficients)
+        self.noise = float(shares @ (outcome - self._features.times(self._coefficients)) ** 2)
+        """The variance of the outcome about the model."""
+        self.leverage = float(contrast @ self._direction)
+        """The mean square of the weights that the estimate gives to outcomes."""
+
+    def strengths(self) -> dict[str, Strength]:
+        found = {}
+        for source, block in self._blocks.items():
+            both = side_by_side(self._direction[block], self._coefficients[block])
+            lost = np.sum(both * np.linalg.solve(self._inverse[np.ix_(block, block)], both), axis=0)
+            shares = lost[0] / self.leverage, lost[1] / max(self.noise + lost[1], 1e-300)
+            found[source] = Strength(*map(float, np.clip(shares, 0, 1)))
+        return found
+
+    def strengths_in_weights(self, chances: np.ndarray, target: Target) -> dict[str, Strength]:
+        """For two arms: a covariate's share in the mean square of inverse probability weights.
+
+        The chances without it come from projecting the log odds on the other covariates.
+        """
+        treated = chances[self._sample, 1].clip(1e-6, 1 - 1e-6)
+        log_odds, shares, leading = np.log(treated / (1 - treated)), self._shares, self._leading
+        # The treatment's columns sum to one, so together they serve as the intercept.
+        merge = np.eye(len(self._gram))[:, leading - 1 :]
+        merge[:leading, 0] = 1
+        gram = merge.T @ self._gram @ merge
+        inverse = np.linalg.inv(gram + _RIDGE * np.eye(len(gram)))
+        slopes = inverse @ merge.T @ self._features.cross(shares * log_odds)
+
+        def mean_square(odds: np.ndarray) -> float:
+            chance = expit(odds).clip(1e-3, 1 - 1e-3)
+            tilt = target.population.tilt(side_by_side(1 - chance, chance))
+            return float(shares @ (tilt**2 / (chance * (1 - chance))) / (shares @ tilt) ** 2)
+
+        full, found = mean_square(log_odds), {}
+        for source, strength in self.strengths().items():
+            block = np.array(self._blocks[source]) - leading + 1
+            own = inverse[:, block] @ np.linalg.solve(inverse[np.ix_(block, block)], slopes[block])
+            # Averaging over what was left out pulls the log odds towards zero.
+            damping = math.sqrt(1 + math.pi / 8 * max(own @ gram @ own, 0))
+            without = mean_square((log_odds - self._features.times(merge @ own)) / damping)
+            found[source] = replace(strength, treatment=max(0.0, 1 - without / full))
+        return found
+
+    def simulate(self, strength: Strength, sign: float, random: np.random.Generator) -> np.ndarray:
+        """A confounder with just these shares, whose omission adds a bias of this `sign`."""
+        design, features = self._design, self._features_of(slice(None))
+        shares = design.weights * design.observed / (design.weights @ design.observed)
+
+        def unit(values: np.ndarray) -> np.ndarray:
+            return values / max(math.sqrt(shares @ values**2), 1e-300)
+
+        surprise = unit(features.times(self._direction))
+        residuals = unit((self._outcome - features.times(self._coefficients)) * design.observed)
+        noise = random.standard_normal(len(design))
+        noise -= features.times(self._inverse @ features.cross(shares * noise))
+        noise = unit(noise - residuals * (shares @ (noise * residuals)))
+        rest = sign * math.sqrt(strength.outcome) * residuals
+        rest += math.sqrt(1 - strength.outcome) * noise
+        return math.sqrt(strength.treatment) * surprise + math.sqrt(1 - strength.treatment) * rest
+
+    def _features_of(self, chosen: slice) -> Blocks:
+        design, terms = self._design, self._terms
+        rows = range(len(design))[chosen]
+
+        def build(part: slice) -> np.ndarray:
+            some = slice(rows[part].start, rows[part].stop, rows.step)
+            basis = design.treatment.basis(some)
+            if terms is None:
+                return side_by_side(basis, design.covariates.standardised(some))
+            return side_by_side(basis, terms.features(design.covariates, some, None)[:, 1:])
+
+        return Blocks(len(rows), build)

@@ -1,0 +1,132 @@
+"""The independences that an estimate's graph implies, and their tests on its rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations, islice
+
+import numpy as np
+
+from whyfor.errors import DataError
+from whyfor.estimation import Effect
+from whyfor.estimation.roles import as_covariates
+from whyfor.graph import Graph, Independence
+from whyfor.graph.paths import Separators
+from whyfor.identification import Estimand
+from whyfor.learners import Task, cross_fit
+from whyfor.stats.conditioning import Variable
+from whyfor.stats.independence import Dependence, IndependenceTests
+from whyfor.table import Column
+
+# A partial correlation this small explains 0.04% of a variance. No graph is that exact.
+MARGIN = 0.02
+_FEWEST_ROWS = 20
+_PAIRS_TRIED_FOR_EACH = 5
+
+
+def measured_graph(effect: Effect) -> Graph:
+    graph = effect.estimand.graph
+    absent = [node for node in graph.observed if node not in effect.table]
+    return graph.hide(absent) if absent else graph
+
+
+def implications(graph: Graph, estimand: Estimand, most: int) -> tuple[list[Independence], bool]:
+    """One for each pair that can be separated, nearest the question first, and if that is all."""
+    ends = [*estimand.treatments, estimand.outcome]
+    used = [*(name for names in estimand.roles.values() for name in names), *estimand.adjustment]
+    observed = graph.observed
+    nodes = list(dict.fromkeys([*ends, *used, *sorted(observed)]))
+    position = {node: place for place, node in enumerate(graph.order)}
+    apart = (
+        (x, y)
+        for x, y in combinations(nodes, 2)
+        if y not in graph.parents[x] and y not in graph.children[x]
+    )
+
+    def separated() -> Iterator[Independence]:
+        for pair in islice(apart, _PAIRS_TRIED_FOR_EACH * most):
+            x, y = sorted(pair)
+            if position[x] > position[y] and x in graph.descendants(y):
+                x, y = y, x
+            given = next(Separators(graph, [y], [x], observed, graph.selected).minimal(), None)
+            if given is not None:
+                yield Independence(x, y, tuple(sorted(given)))
+
+    return list(islice(separated(), most)), next(apart, None) is None
+
+
+class Evidence:
+    """Tests on up to `most` of an estimate's rows, with its weights and clusters.
+
+    Each test uses the rows in which its own columns are all present.
+    """
+
+    def __init__(self, effect: Effect, claims: Sequence[Independence], most: int) -> None:
+        design = effect.study.design
+        self._design, self._sample = design, slice(None, None, -(-len(design) // most))
+        self._columns: dict[str, Column] = {}
+        named = [name for claim in claims for name in (claim.x, claim.y, *claim.given)]
+        for name in dict.fromkeys([*named, *effect.estimand.treatments, effect.estimand.outcome]):
+            try:
+                column = effect.table.column(name).take(design.rows[self._sample])
+            except DataError:
+                continue
+            self._columns[name] = column
+        self.rows = len(design.rows[self._sample])
+        self._gappy = {name for name, column in self._columns.items() if column.missing.any()}
+        self._place = {name: place for place, name in enumerate(self._columns)}
+        self._tests: dict[frozenset[str], IndependenceTests] = {}
+
+    def test(self, claim: Independence, margin: float = MARGIN) -> Dependence:
+        names = (claim.x, claim.y, *claim.given)
+        if not set(names) <= set(self._columns):
+            return Dependence(np.nan, np.nan)
+        gappy = frozenset(self._gappy.intersection(names))
+        if gappy not in self._tests:
+            kept = self._complete(names)
+            if kept.sum() < _FEWEST_ROWS:
+                return Dependence(np.nan, np.nan)
+            columns = [column.take(kept) if gappy else column for column in self._columns.values()]
+            # Only the tests on every row are kept: there can be many patterns of gaps.
+            self._tests = {key: tests for key, tests in self._tests.items() if not key}
+            self._tests[gappy] = self._among(list(map(_variable, columns)), kept)
+        x, y, *given = (self._place[name] for name in names)
+        return self._tests[gappy].test(x, y, given, margin)
+
+    def retest(self, claim: Independence) -> Dependence | None:
+        """Also holding fixed what boosted trees predict of the two, in case splines fell short.
+
+        None if that can add nothing.
+        """
+        names = (claim.x, claim.y, *claim.given)
+        kept = self._complete(names)
+        columns = [self._columns[name].take(kept) for name in names]
+        variables = list(map(_variable, columns))
+        if all(variable.levels for variable in variables[2:]):
+            return None
+        design, sample = self._design, self._sample
+        try:
+            given = as_covariates(columns[2:], int(kept.sum()))
+            task = Task(
+                "", given, np.empty(0), design.weights[sample][kept], design.folds[sample][kept]
+            )
+            for name, variable in zip(names[:2], variables[:2], strict=True):
+                target = variable.codes == 0 if variable.categorical else variable.ranked().values
+                task = replace(task, name=name, target=np.asarray(target, float), seed=design.seed)
+                variables.append(Variable(cross_fit("auto", task).held_out[:, 0]))
+        except DataError:
+            return None
+        return self._among(variables, kept).test(0, 1, range(2, len(variables)), MARGIN)
+
+    def _complete(self, names: Sequence[str]) -> np.ndarray:
+        return ~np.any([self._columns[name].missing for name in names], axis=0)
+
+    def _among(self, variables: list[Variable], kept: np.ndarray) -> IndependenceTests:
+        clusters = self._design.clusters
+        if clusters is not None:
+            clusters = np.unique(clusters[self._sample][kept], return_inverse=True)[1]
+        return IndependenceTests(variables, self._design.weights[self._sample][kept], clusters)
+
+
+def _variable(column: Column) -> Variable:
+    """Gaps are filled only to be harmless: no test reads a column in rows that lack it."""
+    return Variable(np.nan_to_num(column.values), column.kind == "category")

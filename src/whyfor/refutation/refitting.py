@@ -1,0 +1,107 @@
+"""Asking the same rows again in another way, and comparing the two answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from whyfor.display import number
+from whyfor.errors import DataError
+from whyfor.estimation import Design, Effect, Estimator
+from whyfor.estimation.roles import as_covariates, treatment_columns
+from whyfor.estimation.study import Study
+from whyfor.identification import Estimand
+from whyfor.learners import Treatment
+from whyfor.stats.inference import Wald, two_sided_p
+from whyfor.table import Column, Encoder
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """A study's effect, with each row's influence on it. A ratio is on the log scale."""
+
+    study: Study
+    value: float
+    influence: np.ndarray
+
+    @classmethod
+    def of(cls, study: Study) -> "Answer":
+        return cls(study, *study.scores())
+
+    @property
+    def wald(self) -> Wald:
+        return self.study.wald(self.value, self.influence)
+
+    @property
+    def reported(self) -> float:
+        """On the scale that the user asked for."""
+        return float(self.value if self.study.target.scale == "difference" else np.exp(self.value))
+
+    def __str__(self) -> str:
+        slope = 1 if self.study.target.scale == "difference" else self.reported
+        return number(self.reported, slope * self.wald.std_error)
+
+    def p_same_as(self, other: "Answer", margin: float) -> float:
+        """For the hypothesis that the two differ by at most `margin`, as in Hausman (1978)."""
+        gap = self.study.wald(self.value - other.value, self.influence - other.influence)
+        # Rounding is the only gap left when the outcome has no noise.
+        excess = abs(gap.value) - margin - 1e-9 * abs(self.value)
+        if excess <= 0:
+            return 1.0
+        return two_sided_p(excess / max(gap.std_error * gap.widening, 1e-300), gap.freedom)
+
+
+def refit(study: Study, design: Design, estimator: Estimator | None = None) -> Study:
+    """The same question on a changed design. Overlap was settled when it was first asked."""
+    estimator = estimator or study.estimator
+    fit = estimator.fit(design, study.target)
+    return replace(study, design=design, estimator=estimator, fit=fit)
+
+
+def suited_to(estimator: Estimator, design: Design) -> Design:
+    """The design with a dose as the line or the curve that the estimator expects."""
+    return with_dose(design, curved=estimator.supports.dose != "line")
+
+
+def with_dose(design: Design, curved: bool) -> Design:
+    if design.treatment.is_discrete:
+        return design
+    columns = list(treatment_columns(design.treatment).values())
+    return replace(design, treatment=Treatment.of(columns, curved))
+
+
+def design_for(estimand: Estimand, effect: Effect) -> Design:
+    """The effect's own rows, in the same order, with the columns that another estimand needs."""
+    design = effect.study.design
+
+    def read(names: Sequence[str]) -> tuple[Column, ...]:
+        columns = tuple(effect.table.column(name).take(design.rows) for name in names)
+        for column in columns:
+            if column.name not in design.estimand.adjustment and column.missing.any():
+                raise DataError(f"{column.name} has missing values.")
+        return columns
+
+    covariates = read(estimand.adjustment)
+    return replace(
+        design,
+        covariates=as_covariates(covariates, len(design)),
+        encoder=Encoder.fit(covariates),
+        estimand=estimand,
+        roles={role: read(names) for role, names in estimand.roles.items()},
+    )
+
+
+def is_parametric(study: Study) -> bool:
+    """Whether the estimate rests on straight lines, and not on a learner that finds curves."""
+    estimator = study.estimator
+    if not estimator.supports.folds:
+        return any(text.startswith("Straight line") for text in study.fit.assumptions)
+    return any(
+        getattr(estimator, m, None) == "linear" for m in ("outcome_model", "treatment_model")
+    )
+
+
+def is_quick(study: Study) -> bool:
+    """Whether a few more fits cost less than a user would notice."""
+    is_bare = not study.design.covariates.width and not study.design.roles
+    return is_bare or study.estimator.supports.refits > 1

@@ -1,0 +1,101 @@
+"""The registry of charts, and the call that finds those of a result."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from whyfor.attribution import Case, Explanation
+from whyfor.attribution.summary import Summary
+from whyfor.estimation import Effect
+from whyfor.estimation.breakdown import Breakdown
+from whyfor.graph import Graph
+from whyfor.identification import Estimand
+from whyfor.refutation import Refutation, Refutations
+from whyfor.report import diagnostics
+from whyfor.report.causes import case_chart, population_chart
+from whyfor.report.drawing import draw_graph
+from whyfor.report.picture import SIZE, Picture
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True)
+class Plot:
+    """How to draw any result of one `kind` for which `when` holds."""
+
+    name: str
+    kind: type | tuple[type, ...]
+    draw: Callable[[Any, "Axes"], None]
+    caption: str
+    when: Callable[[Any], bool] = lambda _: True
+    size: Callable[[Any], tuple[float, float]] = lambda _: SIZE
+
+
+_ALL = [
+    Plot(
+        "curve",
+        Effect,
+        diagnostics.draw_curve,
+        "The mean outcome if every row had each dose, with 95% intervals.",
+        diagnostics.has_curve,
+    ),
+    Plot(
+        "overlap",
+        Effect,
+        diagnostics.draw_overlap,
+        "Each row's chance of the treatment, given its covariates. Where one arm has bars and the "
+        "other has none, the answer leans on the model.",
+        diagnostics.has_arms,
+    ),
+    Plot(
+        "balance",
+        Refutation,
+        diagnostics.draw_balance,
+        "The largest gaps between the arms. After weighting they should lie in the grey band.",
+        lambda check: check.name == "balance" and "gaps" in check.details,
+        lambda check: diagnostics.height_for(len(check.details["gaps"])),
+    ),
+    Plot(
+        "groups",
+        Breakdown,
+        diagnostics.draw_groups,
+        "The effect in each group, with 95% intervals. Groups whose intervals overlap widely may "
+        "differ by chance alone.",
+        size=lambda groups: diagnostics.height_for(len(groups.entries)),
+    ),
+    Plot(
+        "sensitivity",
+        Refutation,
+        diagnostics.draw_sensitivity,
+        "Each point is a possible hidden confounder, and each line the difference that would "
+        "remain after allowing for it. Past the red line none remains.",
+        lambda check: check.name == "sensitivity" and "scale" in check.details,
+    ),
+]
+
+
+def figures(*results: object) -> dict[str, Picture]:
+    """By name, the pictures of estimates, checks, graphs and any other results.
+
+    Nothing is drawn until a picture is shown or saved.
+    """
+    return {picture.name: picture for result in results for picture in _pictures(result)}
+
+
+def _pictures(result: object) -> Iterator[Picture]:
+    if isinstance(result, Graph | Estimand | Effect):
+        yield draw_graph(result.estimand if isinstance(result, Effect) else result)
+    if isinstance(result, Case):
+        caption = (
+            "For each cause, the chance that the outcome would have been different without it."
+        )
+        yield Picture("causes", caption, partial(case_chart, result))
+    if isinstance(result, Explanation | Summary):
+        caption = "How many cases each set of causes explains best, and how strongly."
+        yield Picture("causes", caption, partial(population_chart, result))
+    for part in result if isinstance(result, Refutations) else [result]:
+        for plot in _ALL:
+            if isinstance(part, plot.kind) and plot.when(part):
+                yield Picture.of(plot.name, plot.caption, partial(plot.draw, part), plot.size(part))
