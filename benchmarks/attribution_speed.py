@@ -115,16 +115,6 @@ def search_job(causes, parents, how, cases=2000):
     allowed = np.array([name != "y" for name in network.names], np.uint8)
     live = live[:, network.best_sets(live, allowed, 1)[1]]
 
-    def set_by_set():
-        best = np.zeros(live.shape[1])
-        for members in (s for k in (1, 2, 3) for s in combinations(range(len(live) - 1), k)):
-            if len(rows := np.flatnonzero(live[list(members)].all(axis=0))):
-                chances, _, kind = network.score(live[:, rows], members, with_draws=False)
-                best[rows] = np.maximum(best[rows], chances[kind, 0])
-        return
-
-    if how == "set by set":
-        return set_by_set
     return lambda: network.best_sets(live, allowed, 3, prune=how == "pruned")[0]
 
 

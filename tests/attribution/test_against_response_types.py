@@ -142,7 +142,7 @@ def test_simulated_cases_carry_their_error(monkeypatch):
     world = World.random(3, nodes=7)
     model, cases = world.model(list(world.parents)), pl.DataFrame(world.cases())
     exact = wf.top_causes(model, "v6", cases, size=2)
-    for limit in ("WIDEST_SEARCH", "_WIDEST_WITH_DRAWS", "_WIDEST_SCORE", "_WIDEST_BOUND"):
+    for limit in ("_WIDEST_WITH_FEW", "_WIDEST_WITH_DRAWS", "_WIDEST_SCORE", "_WIDEST_BOUND"):
         monkeypatch.setattr(network, limit, 1)
     rough = wf.top_causes(model, "v6", cases, size=2)
     assert exact["exact"].all() and rough["exact"].mean() < 0.5

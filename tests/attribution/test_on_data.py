@@ -186,7 +186,7 @@ def test_a_regression_on_many_parents(monkeypatch):
     assert [answer.value, *answer.interval()] == pytest.approx(
         [best[n] for n in ("ccce", "low", "high")]
     )
-    monkeypatch.setattr(network, "WIDEST_SEARCH", 2)
+    monkeypatch.setattr(network, "_WIDEST_WITH_FEW", 2)
     assert wf.top_causes(model, "y", case, size=2)["causes"][0].to_list() == names[-2:]
     with pytest.raises(wf.DataError, match="told apart"):
         wf.ccce(wf.SCM.fit(model.graph, data.assign(x1=data.x0)), "y", "x0", case)
@@ -202,7 +202,7 @@ def test_a_long_chain_is_exact_with_little_evidence():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_pruning_loses_nothing(seed):
+def test_pruning_loses_nothing(seed, monkeypatch):
     rng, names = np.random.default_rng(seed), [f"x{i}" for i in range(11)]
     edges = [
         (names[j], x)
@@ -219,6 +219,9 @@ def test_pruning_loses_nothing(seed):
     best = max(wf.ccce(model, "x10", s, case).value for s in combinations(names[:8], 3))
     found = wf.top_causes(model, "x10", case, size=3, causes=names[:8])
     assert found["ccce"][0] == pytest.approx(best, abs=1e-9)
+    monkeypatch.setattr(network, "_WIDEST_WITH_FEW", 0)
+    found = wf.top_causes(model, "x10", case, size=3, causes=names[:8])
+    assert found["ccce"][0] == pytest.approx(best, abs=0.02) and not found["exact"][0]
 
 
 def test_sachs():
@@ -250,3 +253,14 @@ def test_sachs():
 def test_bad_questions_are_named(ask, message):
     with pytest.raises(wf.Error, match=message):
         ask(purchase_model())
+
+
+@pytest.mark.parametrize("widest", [0, 15])
+@pytest.mark.parametrize("monotone", ["test", False])
+def test_a_larger_set_must_add_enough(monotone, widest, monkeypatch):
+    monkeypatch.setattr(network, "_WIDEST_WITH_FEW", widest)
+    chances = {"A": 0.5, "B": 0.5, "Y": lambda A, B: 0.1 + 0.6 * A + 0.1 * B}
+    model = wf.SCM.from_tables("{A B} -> Y", chances)
+    for gain, causes in ((0.1, ["A", "B"]), (0.15, ["A"])):
+        found = wf.top_causes(model, "Y", ALL_ON, size=2, min_gain=gain, monotone=monotone)
+        assert found["causes"][0].to_list() == causes

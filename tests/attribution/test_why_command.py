@@ -45,7 +45,8 @@ def test_users_text_stays_text(why, tmp_path):
     name = "=$<b>visit$"
     data = EXAMPLE.data.select(pl.col("visit").alias(name), "bought", causes=pl.lit("@mine"))
     options = {"data": data, "graph": ("--graph", f'"{name}" -> bought')}
-    why("--chart", "all.svg", "--out", "out.csv", **options)
+    why("--chart", "all.svg", "--out", "out.csv", "--report", "page.html", **options)
+    assert "<b>visit" not in (tmp_path / "page.html").read_text("utf-8")
     row = data["bought"].arg_max() + 1
     assert "in this case" in why("--case", str(row), "--chart", "one.png", **options)
     assert name in ElementTree.parse("all.svg").getroot().itertext()

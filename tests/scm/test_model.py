@@ -56,7 +56,9 @@ def test_binary_counterfactual_keeps_the_noise_and_the_domain():
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
-@pytest.mark.parametrize("levels", [("no", "yes"), (False, True), (1, 2), ("off", "On")])
+@pytest.mark.parametrize(
+    "levels", [("no", "yes"), (False, True), (1, 2), ("off", "On"), ("low", "high")]
+)
 def test_two_levels_of_any_kind_in_any_library(make, levels):
     data = pair(500)
     frame = make({name: np.array(levels)[data[name]] for name in data})
@@ -116,7 +118,7 @@ def test_a_long_order_keeps_the_predecessors_that_matter():
     data["y"] = rng.random(3000) < 0.1 + 0.4 * data["x2"] + 0.3 * data["x11"]
     model = wf.SCM.fit(list(data), data)
     assert {"x2", "x11"} <= set(model.graph.parents["y"]) and len(model.graph.parents["y"]) < 11
-    assert "left out" in str(model)
+    assert "left out" in model.notes[0]
 
 
 def test_hidden_nodes_are_projected_away():

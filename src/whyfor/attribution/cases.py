@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from math import comb
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,13 @@ _CASES_A_TASK = 16_384
 _MOST_SETS_BOUNDED = 300
 
 Members = tuple[int, ...]
+
+
+class Search(NamedTuple):
+    allowed: np.ndarray
+    size: int
+    margin: float
+    """What a larger set must add."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +58,7 @@ def by_value(
     preventive: np.ndarray,
     values: np.ndarray,
     usable: np.ndarray,
-    allowed: np.ndarray,
-    size: int,
+    search: Search,
     level: float,
 ) -> tuple[Findings, list[Members]]:
     """Each usable case's set with the highest CCCE."""
@@ -65,7 +72,7 @@ def by_value(
         network = monotone.recoded(swapped)
         live = network.live(values[:, rows] ^ swapped[:, None].astype(np.uint8))
         first, kind = distinct(live, len(rows))
-        chosen, exact = network.best_sets(live[:, first], allowed, size)
+        chosen, exact = network.best_sets(live[:, first], *search)
         found.simulated[rows] = ~exact[kind]
         tasks = []
         for members, cases in _grouped(np.sort(chosen), kind):
@@ -125,12 +132,13 @@ def _describe(
 
 
 def by_bounds(
-    free: Network, values: np.ndarray, usable: np.ndarray, allowed: np.ndarray, size: int
+    free: Network, values: np.ndarray, usable: np.ndarray, search: Search
 ) -> tuple[Findings, list[Members], int]:
     """Each usable case's set with the highest lower bound, and how many causes formed the sets.
 
     Every cause is tried alone. Larger sets come from the causes nearest to the outcome.
     """
+    allowed, size, margin = search
     causes = _nearest_first(free, allowed)
     pool = len(causes)
     while sum(comb(pool, members) for members in range(2, size + 1)) > _MOST_SETS_BOUNDED:
@@ -138,12 +146,14 @@ def by_bounds(
     sets: list[Members] = [(), *((cause,) for cause in causes)]
     sets += [s for k in range(2, size + 1) for s in combinations(sorted(causes[:pool]), k)]
     found, rows = Findings.blank(values.shape[1]), np.flatnonzero(usable)
+    sizes = np.array([len(members) for members in sets])
 
     def choose(cases: np.ndarray) -> None:
         some, best = values[:, cases], np.zeros(len(cases))
         for place, members in enumerate(sets[1:], 1):
             ends = free.bounds(some, dict.fromkeys(members, frontier.SWAPPED))
-            better = ends[:, 0] > best + frontier.TIE
+            smaller = (best > 0) & (sizes[found.choice[cases]] < len(members))
+            better = ends[:, 0] > best + margin * smaller + frontier.TIE
             best[better], found.choice[cases[better]] = ends[better, 0], place
             found.bound_low[cases[better]], found.bound_high[cases[better]] = ends[better].T
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import narwhals.stable.v2 as nw
@@ -145,16 +145,18 @@ def top_causes(
     *,
     size: int = 1,
     causes: Names | None = None,
+    min_gain: float = 0.0,
     monotone: Monotone = "test",
     level: float = 0.95,
 ) -> Any:
     """A frame with each row's best set of up to `size` causes, the smallest where several tie.
 
     `ccce` is the chance that the outcome would have been different, had those causes been.
-    `causes` limits the candidates, for example to those that one can act on.
+    `causes` limits the candidates, for example to those that one can act on. A larger set
+    must add more than `min_gain` to be preferred.
     """
     options: Any = {"size": size, "causes": causes, "monotone": monotone, "level": level}
-    return explain(model, outcome, rows, **options).frame
+    return explain(model, outcome, rows, min_gain=min_gain, **options).frame
 
 
 def explain(
@@ -164,6 +166,7 @@ def explain(
     *,
     size: int = 1,
     causes: Names | None = None,
+    min_gain: float = 0.0,
     by: str | None = None,
     monotone: Monotone = "test",
     level: float = 0.95,
@@ -172,6 +175,8 @@ def explain(
     outcome = one_node(model, outcome, "outcome")
     if not isinstance(size, Integral) or not 1 <= size <= MAX_SIZE:
         raise OptionError(f"size must be a whole number from 1 to {MAX_SIZE}, not {size!r}.")
+    if not isinstance(min_gain, Real) or not 0 <= min_gain < 1:
+        raise OptionError(f"min_gain must be a number from 0 to below 1, not {min_gain!r}.")
     outer_quantiles(np.zeros(2), np.zeros((2, 0)), level)
     candidates, table = candidates_for(model, outcome, causes), as_rows(rows)
     segments_of(table, by, np.arange(len(table)))
@@ -188,16 +193,20 @@ def explain(
     kinds = values[:, first]
     possible = _possible(model, dict(zip(free.names, kinds, strict=True)))
     allowed = np.array([node in candidates for node in free.names], np.uint8)
+    search = cases.Search(allowed, int(size), float(min_gain))
     with announcing_compilation():
         if assumed:
             imposed = Network.of(model.graph, outcome, found.laws(model), model.seed)
             preventive = np.array([node in found.preventive for node in free.names])
             findings, sets = cases.by_value(
-                imposed, free, preventive, kinds, possible, allowed, int(size), level
+                imposed, free, preventive, kinds, possible, search, level
             )
         else:
-            findings, sets, pool = cases.by_bounds(free, kinds, possible, allowed, int(size))
-            notes.append("Each case's causes are those with the highest lower bound.")
+            findings, sets, pool = cases.by_bounds(free, kinds, possible, search)
+            notes.append(
+                "Each case's causes are those with the highest lower bound. Where no cause is "
+                "found, every lower bound is 0: a cause is then neither shown nor ruled out."
+            )
             if pool < len(candidates):
                 notes.append(f"Sets of several come from the {pool} causes nearest the outcome.")
     columns = {name: c[kind] for name, c in _columns(findings, possible, assumed).items()}

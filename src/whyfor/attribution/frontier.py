@@ -15,35 +15,49 @@ TIE = 1e-9
 OPEN, OFF, ON, SWAPPED, FREE = range(5)
 """What is done to a node. A free one takes whichever value is worst."""
 
-# The rows of a plan. BIT and the work rows are by node, and the others by step.
-ORDER, BIT, HELD, KEPT, READ, _CURSOR, _STACK, _LAST, PLAN_ROWS = range(9)
+# The rows of a plan. ORDER, HELD, KEPT and READ are by step, and BIT is by node.
+ORDER, BIT, HELD, KEPT, READ, _WAITING, _READY, _LAST, PLAN_ROWS = range(9)
 
 
 @kernel
 def lay_out(starts: Array, parents: Array, inside: Array, cut: Array, plan: Array) -> tuple:
-    """Order the nodes `inside` depth first and give them bits. Returns steps and state bits."""
-    for node in range(len(inside)):
-        plan[_CURSOR, node], plan[BIT, node] = -1, 0
-    root, top, count = len(inside) - 1, 0, 0
-    plan[_STACK, 0], plan[_CURSOR, root] = root, starts[root]
-    while top >= 0:
-        node = plan[_STACK, top]
-        edge = plan[_CURSOR, node]
-        if edge < starts[node + 1] and not cut[node]:
-            plan[_CURSOR, node], parent = edge + 1, parents[edge]
-            if inside[parent] and plan[_CURSOR, parent] < 0:
-                top += 1
-                plan[_STACK, top], plan[_CURSOR, parent] = parent, starts[parent]
-        else:
-            for edge in range(starts[node], plan[_CURSOR, node]):
-                plan[_LAST, parents[edge]] = count
-            plan[ORDER, count] = node
-            count, top = count + 1, top - 1
+    """Order the nodes `inside` and give them bits. Returns the number of steps and of bits.
+
+    Going back from the outcome, it takes the node that brings the fewest new parents into play.
+    """
+    root, count = len(inside) - 1, 1
+    for node in range(root + 1):
+        plan[_WAITING, node], plan[_LAST, node], plan[BIT, node] = 0, -1, 0
+    for node in range(root, -1, -1):
+        if (node == root or plan[_WAITING, node]) and not cut[node]:
+            for edge in range(starts[node], starts[node + 1]):
+                if inside[parents[edge]]:
+                    count += plan[_WAITING, parents[edge]] == 0
+                    plan[_WAITING, parents[edge]] += 1
+    plan[_READY, 0], ready = root, 1
+    for step in range(count - 1, -1, -1):
+        best, fewest = 0, root + 1
+        for place in range(ready):
+            node, new = plan[_READY, place], 0
+            for edge in range(starts[node], starts[node + 1 - (cut[node] > 0)]):
+                new += inside[parents[edge]] and plan[_LAST, parents[edge]] < 0
+            if new <= fewest:
+                best, fewest = place, new
+        node, ready = plan[_READY, best], ready - 1
+        plan[ORDER, step], plan[_READY, best] = node, plan[_READY, ready]
+        for edge in range(starts[node], starts[node + 1 - (cut[node] > 0)]):
+            parent = parents[edge]
+            if inside[parent]:
+                if plan[_LAST, parent] < 0:
+                    plan[_LAST, parent] = step
+                plan[_WAITING, parent] -= 1
+                if plan[_WAITING, parent] == 0:
+                    plan[_READY, ready], ready = parent, ready + 1
     held, width = 0, 0
     for step in range(count):
         node, read = plan[ORDER, step], 0
         plan[HELD, step] = held
-        for edge in range(starts[node], plan[_CURSOR, node]):
+        for edge in range(starts[node], starts[node + 1 - (cut[node] > 0)]):
             read |= plan[BIT, parents[edge]]
             if plan[_LAST, parents[edge]] == step:
                 held &= ~plan[BIT, parents[edge]]
@@ -62,9 +76,17 @@ def chance_of(score: float, tabular: bool, table: Array) -> float:
 
 @kernel
 def search(
-    network: tuple, live: Array, allowed: Array, widest: int, prune: bool, chosen: Array
+    network: tuple,
+    live: Array,
+    allowed: Array,
+    margin: float,
+    widest: int,
+    prune: bool,
+    chosen: Array,
 ) -> Array:
     """Fill `chosen` with each case's best set, the smallest of any that tie. Returns which fit.
+
+    A larger set must beat a smaller one by more than `margin`.
 
     `outlook` is the chance that the outcome falls, for an intervener who sees the state and has
     some causes left to spend. With none left it is the plain answer, and with some it is a bound.
@@ -114,6 +136,8 @@ def search(
                     break
         best = 0.0
         for members in range(1, size + 1):
+            if members > 1 and chosen[case, members - 2] >= 0:
+                best += margin
             for first in range(count - 2, -1, -1):
                 node = plan[ORDER, first]
                 bit, step = plan[BIT, node], first + 1

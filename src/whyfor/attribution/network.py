@@ -12,13 +12,14 @@ from whyfor.runtime import parallel_map
 from whyfor.scm.cells import MAX_TABLE_PARENTS, distinct
 from whyfor.scm.laws import Law, Lookup
 
-WIDEST_SEARCH = 12
+_WIDEST_SEARCH = 12
+# With few nodes there are few steps and few distinct cases, so a wider state is affordable.
+_FEW_NODES, _WIDEST_WITH_FEW = 24, 15
 _WIDEST_WITH_DRAWS = 8
-_WIDEST_SCORE = 14
+_WIDEST_SCORE = 15
 _WIDEST_BOUND = 6
 _CASES_A_TASK = 2048
 _SIMULATED_A_TASK = 64
-_AS_ESTIMATED = -1.0
 
 
 def causes_first(graph: Graph, outcome: str) -> tuple[str, ...]:
@@ -66,19 +67,27 @@ class Network:
         return live
 
     def best_sets(
-        self, live: np.ndarray, allowed: np.ndarray, size: int, prune: bool = True
+        self,
+        live: np.ndarray,
+        allowed: np.ndarray,
+        size: int,
+        margin: float = 0.0,
+        prune: bool = True,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each case's best set, padded with -1, and whether the search for it was exact."""
         cases, arrays = _by_case(live), self._estimate
         chosen = np.full((len(cases), size), -1, np.int64)
+        widest = _WIDEST_WITH_FEW if len(live) <= _FEW_NODES else _WIDEST_SEARCH
 
         def sweep(rows: slice) -> np.ndarray:
-            return frontier.search(arrays, cases[rows], allowed, WIDEST_SEARCH, prune, chosen[rows])
+            return frontier.search(
+                arrays, cases[rows], allowed, margin, widest, prune, chosen[rows]
+            )
 
         def simulate(part: slice) -> None:
             rows = wide[part]
             found = chosen[rows]
-            sliced.search(arrays, self._masks, cases[rows], allowed, _AS_ESTIMATED, found)
+            sliced.search(arrays, self._masks, cases[rows], allowed, margin, found)
             chosen[rows] = found
 
         exact = np.concatenate(parallel_map(sweep, _parts(len(cases), _CASES_A_TASK), "Searching"))
@@ -113,7 +122,9 @@ class Network:
             )
             return out
 
-        def simulate(version: int, rows: np.ndarray, doubt: float = _AS_ESTIMATED) -> np.ndarray:
+        def simulate(
+            version: int, rows: np.ndarray, doubt: float = sliced.AS_ESTIMATED
+        ) -> np.ndarray:
             return sliced.fall_rates(self._versions[version], self._masks, rows, cut, doubt)
 
         errors = np.zeros(len(cases))
@@ -124,7 +135,9 @@ class Network:
         points = sweep(self._point_lanes, wide, _WIDEST_SCORE)
         if (widest := np.isnan(points[:, 0])).any():
             rows = cases[wide[widest]]
-            points[widest] = np.transpose([simulate(0, rows, d) for d in (_AS_ESTIMATED, 1.0, 0.0)])
+            points[widest] = np.transpose(
+                [simulate(0, rows, d) for d in (sliced.AS_ESTIMATED, 1.0, 0.0)]
+            )
             rate = points[widest, 0].clip(1 / sliced.DRAWS, 1 - 1 / sliced.DRAWS)
             errors[wide[widest]] = np.sqrt(rate * (1 - rate) / sliced.DRAWS)
         chances[wide[:, None], [0, -2, -1]] = points

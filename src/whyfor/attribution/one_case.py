@@ -63,13 +63,16 @@ def explain_case(
     *,
     size: int = 1,
     causes: Names | None = None,
+    min_gain: float = 0.0,
     monotone: Monotone = "test",
 ) -> Case:
     """Why one case turned out as it did. `case` is a mapping of values, or a frame of one row."""
     row = as_rows(case)
     if len(row) != 1:
         raise DataError(f"explain_case takes one row, not {len(row):,}. Use top_causes for many.")
-    best = explain(model, outcome, row, size=size, causes=causes, monotone=monotone)
+    best = explain(
+        model, outcome, row, size=size, causes=causes, min_gain=min_gain, monotone=monotone
+    )
     if (basis := BASES[best.columns["basis"][0]]).startswith("not explained"):
         raise DataError(f"This case is {basis}. Check its values.")
     outcome = best.outcome

@@ -9,6 +9,7 @@ from whyfor.runtime import generator
 Array = np.ndarray
 
 DRAWS = 1024
+AS_ESTIMATED = -1.0
 _WORDS = DRAWS // 64
 _SLICED_PARENTS = 6
 _SURE, _FALLEN, _UNSURE = range(3)
@@ -35,7 +36,7 @@ def fall_rate(
 ) -> float:
     """The share of draws in which the outcome falls once the `cut` nodes are off.
 
-    A node in a cell without data keeps its value with chance `doubt`, unless that is negative.
+    A node in a cell without data keeps its value with chance `doubt`, unless that is AS_ESTIMATED.
     """
     starts, parents, steps, base, tabular, table, known, _ = network
     kept, marks, scores = work
@@ -104,43 +105,84 @@ def fall_rates(network: tuple, masks: Array, live: Array, cut: Array, doubt: flo
 
 
 @kernel
-def search(
-    network: tuple, masks: Array, live: Array, allowed: Array, doubt: float, chosen: Array
-) -> None:
-    """Fill `chosen` with each case's best set, trying the nodes nearest to the outcome first.
+def _fill_sway(network: tuple, live: Array, sway: Array) -> None:
+    """The most that each node can add to any set.
 
-    No set does better than turning off every cause that is still to be tried, which prunes.
+    It sums over paths to the outcome the product of the largest drop along each edge.
     """
+    starts, parents, steps, base, tabular, table, _, _ = network
+    for node in range(len(live)):
+        sway[node] = node == len(live) - 1
+    for node in range(len(live) - 1, -1, -1):
+        if not live[node]:
+            continue
+        sway[node], on = sway[node] if sway[node] < 1 else 1.0, 0.0
+        for edge in range(starts[node], starts[node + 1]):
+            on += steps[edge] * live[parents[edge]]
+        actual = chance_of(base[node] + on, tabular[node], table)
+        for edge in range(starts[node], starts[node + 1]):
+            # The logistic curve is never steeper than a quarter.
+            drop = 0.0 if tabular[node] else steps[edge] / 4
+            if tabular[node] and live[parents[edge]]:
+                bit, state = int(steps[edge]), 0
+                others = int(on) - bit
+                while True:
+                    row = int(base[node]) + state
+                    if table[row + bit] - table[row] > drop:
+                        drop = table[row + bit] - table[row]
+                    state = (state - others) & others
+                    if state == 0:
+                        break
+            sway[parents[edge]] += sway[node] * drop / actual
+
+
+@kernel
+def search(
+    network: tuple, masks: Array, live: Array, allowed: Array, margin: float, chosen: Array
+) -> None:
+    """Fill `chosen` with each case's best set, trying the causes with the most sway first."""
     nodes, size = live.shape[1], chosen.shape[1]
     work, cut = workspace(nodes), np.zeros(nodes, np.uint8)
-    lists = np.empty((2, nodes + size), np.int64)
+    ranked, places = np.empty(nodes, np.int64), np.empty(size, np.int64)
+    sway, alone, rates = np.empty(nodes), np.empty(nodes), np.zeros(size + 1)
     for case in range(len(live)):
+        _fill_sway(network, live[case], sway)
         count, best = 0, 0.0
         for node in range(nodes):
             if live[case, node] and allowed[node]:
-                lists[0, count], count = node, count + 1
+                place, count, alone[node] = count, count + 1, sway[node]
+                while place and sway[ranked[place - 1]] < sway[node]:
+                    ranked[place], place = ranked[place - 1], place - 1
+                ranked[place] = node
+        ceiling = fall_rate(network, masks, live[case], allowed, AS_ESTIMATED, work)
         for members in range(1, size + 1):
-            depth, lists[1, 0] = 0, count
+            if members > 1 and chosen[case, members - 2] >= 0:
+                best += margin
+            depth, places[0], spent = 0, -1, 0.0
             while depth >= 0:
-                place = lists[1, depth] = lists[1, depth] - 1
-                last = depth == members - 1
-                # The bound costs as much as a set, so among last members it is tried now and then.
-                for bounding in range(0 if last and place % 4 else 1, -1, -1):
-                    if place < 0 or not (bounding or last):
-                        break
-                    for other in range(count):
-                        cut[lists[0, other]] = other == place or (bounding == 1 and other < place)
-                    for member in range(depth):
-                        cut[lists[0, lists[1, member]]] = 1
-                    rate = fall_rate(network, masks, live[case], cut, doubt, work)
-                    if bounding and rate <= best:
-                        place = -1
-                    elif not bounding and rate > best:
-                        best = rate
-                        for member in range(members):
-                            chosen[case, member] = lists[0, lists[1, member]]
-                if place < 0:
+                place = places[depth] = places[depth] + 1
+                hope = rates[depth] if place + members - depth <= count else -1.0
+                for later in range(place, place + members - depth if hope >= 0 else 0):
+                    hope += sway[ranked[later]]
+                if hope <= best or ceiling <= best:
                     depth -= 1
-                elif not last:
-                    depth += 1
-                    lists[1, depth] = place
+                    if depth >= 0:
+                        node = ranked[places[depth]]
+                        cut[node], spent = 0, spent - sway[node]
+                    continue
+                node, last = ranked[place], depth == members - 1
+                if last and spent + alone[node] <= best:
+                    continue
+                cut[node] = 1
+                rate = fall_rate(network, masks, live[case], cut, AS_ESTIMATED, work)
+                if depth == 0:
+                    alone[node] = rate
+                if not last:
+                    depth, spent = depth + 1, spent + sway[node]
+                    places[depth], rates[depth] = place, rate
+                    continue
+                cut[node] = 0
+                if rate > best:
+                    best = rate
+                    for member in range(members):
+                        chosen[case, member] = ranked[places[member]]

@@ -26,10 +26,12 @@ def why(
     order: Several = None,
     size: int = 1,
     causes: Several = None,
+    min_gain: float = 0.0,
     by: str | None = None,
     case: int | None = None,
     out: Path | None = None,
     chart: Path | None = None,
+    report: Path | None = None,
     threshold: Several = None,
     monotone: Literal["test", "assume", "no"] = "test",
     weights: str | None = None,
@@ -48,10 +50,12 @@ def why(
         order: In place of a graph, the columns from first cause to last effect.
         size: The most causes in a set.
         causes: Choose among these only, such as those that you can act on.
+        min_gain: Prefer a larger set only if it adds more than this, such as 0.02.
         by: Sum up each group of this column.
         case: Explain only this row. The first below the header is 1.
         out: Write each row with its causes to this .csv or .parquet file.
         chart: Draw the result to this .svg or .png file.
+        report: Write the result and its charts to this HTML file.
         threshold: Splits numeric columns: median, a number, or COLUMN=VALUE for each.
         monotone: test gives only bounds where the data refute monotonicity; assume always gives
             values; no never does.
@@ -61,8 +65,7 @@ def why(
         seed: Sets the draws behind the intervals.
         json: Print JSON, and nothing else.
     """
-    from whyfor import attribution, report
-    from whyfor.report.chart import chart_format
+    from whyfor import attribution
     from whyfor.scm import SCM
 
     if (graph is None) == (order is None):
@@ -71,11 +74,17 @@ def why(
         raise OptionError("--by and --out are for all rows, so they do not go with --case.")
     if out is not None and out.suffix.lower() not in (".csv", ".parquet"):
         raise OptionError(f"--out writes .csv or .parquet, so {out} will not do.")
+    inputs = [data, graph or data]
+    if out is not None:
+        output_path(out, inputs)
+    if chart is not None or report is not None:
+        from whyfor import report as drawing
+        from whyfor.report.chart import chart_format
     if chart is not None:
         chart_format(chart)
-    inputs = [data, graph or data]
-    for path in filter(None, (out, chart)):
-        output_path(path, inputs)
+        output_path(chart, inputs)
+    if report is not None:
+        drawing.check_destination(report, inputs)
     structure: Any = order if graph is None else load_graph(graph)
     named = [*(order or structure.observed), outcome, *filter(None, (by, weights, counts))]
     rows = (file or FileOptions()).read(data, named)
@@ -83,18 +92,21 @@ def why(
         raise OptionError(f"--case must be a row from 1 to {len(rows):,}, not {case}.")
     fit: Any = {"weights": weights, "counts": counts, "missing": missing, "seed": seed}
     model = SCM.fit(structure, rows, threshold=_thresholds(threshold), **fit)
-    options: Any = {"size": size, "causes": causes, "monotone": monotone != "no" and monotone}
-    if case is not None:
-        one = attribution.explain_case(model, outcome, rows.slice(case - 1, 1), **options)
-        if chart is not None:
-            report.case_chart(one).save(chart, inputs)
-        return show(one, json)
-    found = attribution.explain(model, outcome, rows, by=by, **options)
+    options: Any = {"size": size, "causes": causes, "min_gain": min_gain}
+    options["monotone"] = False if monotone == "no" else monotone
+    found: Any
+    if case is None:
+        found = attribution.explain(model, outcome, rows, by=by, **options)
+    else:
+        found = attribution.explain_case(model, outcome, rows.slice(case - 1, 1), **options)
     if chart is not None:
-        report.population_chart(found).save(chart, inputs)
+        draw: Any = drawing.population_chart if case is None else drawing.case_chart
+        draw(found).save(chart, inputs)
+    if report is not None:
+        drawing.save(report, found, model.graph, inputs=inputs)
     if out is not None:
         write_whole(out, _serialised(rows, found.frame, out.suffix.lower()), inputs)
-    return show(found, json)
+    show(found, json)
 
 
 def _thresholds(words: list[str] | None) -> Any:

@@ -44,6 +44,8 @@ class Switch:
         levels = column.levels or tuple(map(column.label, sorted({values.min(), values.max()})))
         if len(levels) == 1 and levels[0] in (0, 1):
             levels = (False, True) if isinstance(levels[0], bool) else (0, 1)
+        if tuple(str(level).casefold() for level in levels) == _SIDES[::-1]:
+            levels = levels[::-1]
         if len(levels) != 2:
             raise DataError(
                 f"{name} must take two values, but takes {quoted(levels)}. Recode it as 0 and 1, "
