@@ -190,14 +190,19 @@ def run(*parts):
 def _cover(case, estimand, method, runs):
     import whyfor as wf
 
-    truth, found = case.true_effect(), []
+    truth, found, in_set = case.true_effect(), [], 0
     for seed in range(1, runs + 1):
         data = case.model(np.random.default_rng(seed), case.rows, {})
         effect = wf.estimate(estimand, data, method=method, **case.options)
         found.append((effect.value, effect.std_error, *effect.interval()))
+        pieces = effect.diagnostics.get("confidence_set") if "weak" in case.title else ()
+        in_set += any(start <= truth <= end for start, end in pieces)
     values, errors, low, high = np.transpose(found)
     hits = int(np.sum((low <= truth) & (truth <= high)))
     figures = [float(x) for x in (values.mean() - truth, values.std(), errors.mean())]
     if "weak" in case.title:
         figures = ["-"] * 3  # A ratio of noise has no moments.
     row(case.title, method, float(truth), *figures, *coverage_cells(hits, runs))
+    if "weak" in case.title:
+        title = f"{case.title}, the set without its gaps filled"
+        row(title, method, float(truth), *figures, *coverage_cells(in_set, runs))

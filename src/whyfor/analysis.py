@@ -1,9 +1,10 @@
 """All four steps in one call."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 from whyfor.binding import bind
 from whyfor.display import Block, Bullets, Heading, Result, plain
@@ -16,6 +17,9 @@ from whyfor.identification.strategies import BOUNDS_OFFER
 from whyfor.refutation import Refutations, refute
 from whyfor.refutation.entry import Checks, resolve_checks
 from whyfor.table import as_table
+
+if TYPE_CHECKING:
+    from whyfor.report import Picture
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,6 +38,22 @@ class Analysis(Result):
             *(self.groups.blocks() if self.groups else []),
             *self.checks.blocks(),
         ]
+
+    def parts(self) -> list[Result | None]:
+        return [self.effect, self.checks, self.groups]
+
+    @property
+    def figures(self) -> dict[str, "Picture"]:
+        """The report's pictures by name, such as "graph", "overlap" and "balance"."""
+        from whyfor import report
+
+        return report.figures(*self.parts())
+
+    def save(self, path: str | PathLike[str], inputs: Iterable[str | PathLike[str]] = ()) -> None:
+        """Write the report as one HTML page that works offline, and never over one of `inputs`."""
+        from whyfor import report
+
+        report.save(path, self, inputs=inputs)
 
     def to_dict(self) -> dict[str, Any]:
         return plain(vars(self))

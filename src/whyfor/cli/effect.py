@@ -37,6 +37,7 @@ def effect(
     seed: int = 0,
     bounds: bool = False,
     limits: tuple[float, float] | None = None,
+    report: Path | None = None,
     json: bool = False,
     file: FileOptions | None = None,
 ) -> None:
@@ -63,11 +64,13 @@ def effect(
         missing: drop keeps complete rows only; indicator marks gaps in covariates.
         extrapolate: Go ahead on the outcome model where the data lack overlap.
         folds: How many folds to cross-fit on, or a column that assigns them.
-        checks: The checks to run, or none.
+        checks: The checks to run, or none. negative_control=COLUMN tries an outcome that the
+            treatment cannot change.
         simulations: Replicates for each check that re-estimates.
         seed: Sets the folds and the simulations.
         bounds: In place of an estimate, give bounds that hold under any confounding.
         limits: LOW HIGH, the range that the outcome could take, for bounds.
+        report: Also write a self-contained HTML page to this file.
         json: Print JSON, and nothing else.
     """
     from whyfor import estimation
@@ -83,6 +86,7 @@ def effect(
         raise OptionError(f"--contrast takes {2 * count} values: from, and then to.")
     if checks is not None:
         checks = [name for names in checks for name in names.split(",") if name != "none"]
+        named += [name.partition("=")[2] for name in checks if "=" in name]
     sides = contrast and (contrast[:count], contrast[count:])
     shared: dict[str, Any] = {"weights": weights, "cluster": cluster, "missing": missing}
     options: dict[str, Any] = {
@@ -100,9 +104,18 @@ def effect(
         "simulations": simulations,
         "seed": seed,
     }
+    if report is not None:
+        from whyfor.report import check_destination
+
+        if bounds or limits:
+            raise OptionError("Bounds have no use for --report. Leave it out.")
+        check_destination(report, [data, graph])
     table = as_table((file or FileOptions()).read(data, named))
     if not (bounds or limits):
-        show(analyze(table, model, treatment, outcome, contrast=sides, **shared, **options), json)
+        analysis = analyze(table, model, treatment, outcome, contrast=sides, **shared, **options)
+        if report is not None:
+            analysis.save(report, [data, graph])
+        show(analysis, json)
         return
     defaults = analyze.__kwdefaults__ or {}
     for name in (name for name, value in options.items() if value != defaults[name]):

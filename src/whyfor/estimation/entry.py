@@ -6,7 +6,7 @@ from whyfor.errors import OptionError, choose
 from whyfor.estimation.design import Design
 from whyfor.estimation.effect import Effect
 from whyfor.estimation.encoding import Sampling, encode
-from whyfor.estimation.held import complete_pairs, named_pairs
+from whyfor.estimation.held import complete_pairs, named_pairs, refuse_population
 from whyfor.estimation.protocol import Estimator
 from whyfor.estimation.registry import resolve
 from whyfor.estimation.study import Study
@@ -61,6 +61,7 @@ def estimate(
     among = supports.populations[0] if among is None else among
     _refuse_unsupported(estimator, among, sampling, extrapolate)
     table, curved = as_table(data), supports.dose != "line"
+    refuse_population(estimand.question, among)
     named = named_pairs(estimand.question, contrast, hold)
     with serial_blas():
         design, notes = encode(table, estimand, sampling, curved, named)

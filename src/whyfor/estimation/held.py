@@ -34,6 +34,11 @@ def named_pairs(question: Question, contrast: Any, hold: Any) -> list[Pair | Non
     return [None] * len(varied) + pairs if compared is None else [*compared, *pairs]
 
 
+def refuse_population(question: Question, among: str) -> None:
+    if question.held and among != "all":
+        raise OptionError(f"A controlled effect is for all rows. Leave out among={among!r}.")
+
+
 def complete_pairs(
     question: Question, treatment: Treatment, pairs: list[Pair | None]
 ) -> tuple[list[Pair], list[str]]:

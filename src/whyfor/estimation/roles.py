@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from whyfor.errors import DataError
 from whyfor.estimation.design import Design
 from whyfor.learners import Covariates, Treatment
 from whyfor.table import Column, Encoder
@@ -13,6 +14,12 @@ from whyfor.table import Column, Encoder
 def as_covariates(columns: Sequence[Column], rows: int) -> Covariates:
     encoder = Encoder.fit(columns)
     return Covariates.of(encoder.encode(columns, np.arange(rows)), encoder.labels, encoder.sources)
+
+
+def require_variation(columns: Sequence[Column], role: str) -> None:
+    for column in columns:
+        if not np.ptp(column.values):
+            raise DataError(f"The {role} {column.name} is the same in every row. Use another.")
 
 
 def treatment_columns(treatment: Treatment) -> dict[str, Column]:

@@ -10,7 +10,7 @@ from whyfor.graph.paths import Separators, open_path
 from whyfor.graph.structure import closure
 from whyfor.graph.views import spell_path, without
 from whyfor.identification.estimand import Estimand, common_notes, no_interference
-from whyfor.identification.expression import probability, product, total
+from whyfor.identification.expression import Sum, probability, product
 from whyfor.identification.question import Question
 
 
@@ -165,6 +165,7 @@ def _estimand(question: Question, adjustment: tuple[str, ...]) -> Estimand:
         formula = f"{target} = E[{outcome} | {causes}]"
         assumptions = [f"No hidden confounding: {treatment} is as good as random."]
     conditional = probability([outcome], question.treatments + adjustment)
+    terms = product([probability(adjustment), conditional])
     return Estimand(
         question,
         "adjustment",
@@ -173,5 +174,5 @@ def _estimand(question: Question, adjustment: tuple[str, ...]) -> Estimand:
         (*assumptions, no_interference(question)),
         adjustment,
         common_notes(question),
-        expression=total(adjustment, product([probability(adjustment), conditional])),
+        expression=Sum(adjustment, terms) if adjustment else terms,
     )

@@ -25,16 +25,19 @@ class Formula:
         if periods:
             expression = g_formula(periods, outcome)
             steps = (
-                f"{period.treatment} for {listing(period.covariates) or 'nothing new'}"
+                f"adjust for {listing(period.covariates)} and " * bool(period.covariates)
+                + f"set {period.treatment}"
                 for period in periods
             )
-            approach = f"Identified by the g-formula, adjusting {', then '.join(steps)}."
+            approach = f"Identified by the g-formula: {', then '.join(steps)}."
             premise = (
                 "No hidden confounding at any step: among rows with the same history of "
                 "treatments and covariates, the next treatment is as good as random."
             )
         else:
-            expression = Derivation.of(question.graph, treatments, [outcome]).expression()
+            derivation = Derivation.of(question.graph, treatments, [outcome])
+            has_effect = bool(question.on_causal_paths)
+            expression = derivation.expression() if has_effect else probability([outcome])
             approach = "Identified by the ID algorithm."
             premise = (
                 "The graph is complete: each arrow and each hidden common cause that it leaves "

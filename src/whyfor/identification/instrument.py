@@ -127,8 +127,8 @@ class _Search:
 def _estimand(question: Question, nodes: Collection[str], given: Collection[str]) -> Estimand:
     (treatment,), outcome = question.treatments, question.outcome
     nodes, given = tuple(sorted(nodes)), tuple(sorted(given))
-    named, held = listing(nodes), f" | {', '.join(given)}" if given else ""
-    index = nodes[0] if len(nodes) == 1 else f"E[{treatment} | {', '.join(nodes + given)}]"
+    named, held = listing(nodes), ", ".join(nodes + given)
+    slope = "d/d" + (nodes[0] if len(nodes) == 1 else f"({', '.join(nodes)})")
     each = named if len(nodes) == 1 else f"each of {named}"
     return Estimand(
         question,
@@ -137,8 +137,8 @@ def _estimand(question: Question, nodes: Collection[str], given: Collection[str]
         + (f", adjusting for {listing(given)}" if given else "")
         + f". This takes more than the graph, and gives the effect among the compliers: the rows "
         f"whose {treatment} responds to {listing(nodes, 'or')}.",
-        f"effect among compliers = E[Cov({outcome}, {index}{held})] / "
-        f"E[Cov({treatment}, {index}{held})]",
+        f"effect among compliers = E[ {slope} E[{outcome} | {held}] ] / "
+        f"E[ {slope} E[{treatment} | {held}] ]",
         (
             f"Relevance: {each} moves {treatment}.",
             f"Exclusion: {each} affects {outcome} only through {treatment}.",

@@ -77,7 +77,9 @@ class Question:
     @cached_property
     def on_causal_paths(self) -> frozenset[str]:
         """The nodes after the last treatment on a directed path to the outcome, and the outcome."""
-        return self.affected & closure(self.graph.parents, [self.outcome], set(self.treatments))
+        parents = self.graph.parents
+        outside = (parents.keys() - self.affected).union(self.treatments)
+        return self.affected & closure(parents, [self.outcome], stop=outside)
 
     @cached_property
     def baseline(self) -> frozenset[str]:

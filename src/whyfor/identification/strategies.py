@@ -105,7 +105,9 @@ def _combined(question: Question, failures: Mapping[str, NotIdentified]) -> NotI
         sentences.append(f"With {listing(measure)} measured, a formula would give it.")
     if len(question.treatments) == 1:
         sentences.append("The graph holds no instrument for it.")
-    return NotIdentified(" ".join([*sentences, BOUNDS_OFFER]), first.path, measure, hedge)
+    if question.effect == "total":
+        sentences.append(BOUNDS_OFFER)
+    return NotIdentified(" ".join(sentences), first.path, measure, hedge)
 
 
 def _opens_a_formula(question: Question) -> tuple[str, ...]:

@@ -31,7 +31,7 @@ class Placebo(SimulationCheck):
         if instruments := design.roles.get("instruments"):
             change, values = "instruments", side_by_side(*(one.values for one in instruments))
         if units is not None:
-            first_rows = np.flatnonzero(np.diff(units, prepend=-1))
+            first_rows = np.unique(units, return_index=True)[1]
             if np.array_equal(values, values[first_rows[units]]):
                 return Replicates.of(change, random.permutation(first_rows), count, random, units)
         # Rows of a cluster stand together, so only then must their order be broken first.

@@ -14,7 +14,7 @@ from whyfor.estimation.design import Design
 from whyfor.estimation.formula.tables import Evaluation
 from whyfor.estimation.overlap import Support
 from whyfor.estimation.protocol import Fit
-from whyfor.estimation.roles import treatment_columns
+from whyfor.estimation.roles import require_variation, treatment_columns
 from whyfor.identification import Expression
 from whyfor.stats.inference import Scores
 from whyfor.table import Column
@@ -30,6 +30,7 @@ def level_codes(column: Column) -> np.ndarray | None:
 
 
 def _few_rows_as_codes(matrix: np.ndarray, most: int) -> np.ndarray | None:
+    most = min(most, len(matrix) // 2)
     if len(np.unique(matrix[:1000], axis=0)) > most:
         return None
     codes = np.zeros(len(matrix), np.intp)
@@ -53,6 +54,7 @@ class ExactFit(Fit):
         """The fit, or the name of a column that has no levels."""
         expression, covariates = design.estimand.expression, design.covariates
         assert expression is not None
+        require_variation(design.roles.get("mediators", ()), "mediator")
         codes = {c.name: level_codes(c) for some in design.roles.values() for c in some}
         for name, column in treatment_columns(design.treatment).items():
             if name in expression.nodes:

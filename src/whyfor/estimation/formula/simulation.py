@@ -26,6 +26,7 @@ _DRAWS_A_ROW = 4
 _FEWEST_DRAWS = 6_000
 _AMPLE_DRAWS = 200_000
 _ROWS_FOR_A_TERM = 20
+_MOST_LEVELS = 30
 
 Models = dict[str, Conditional]
 
@@ -34,10 +35,20 @@ class SimulationFit(Fit):
     def __init__(self, design: Design, curved: bool, logistic: bool) -> None:
         estimand, self._design, self._curved = design.estimand, design, curved
         self._outcome, self._logistic = estimand.outcome, logistic
+        if len(design) < _GROUPS:
+            raise DataError(
+                f"Simulating a formula takes {_GROUPS} rows or more, not {len(design)}."
+            )
         treatments = treatment_columns(design.treatment)
         encoded = {c.name: Variable.of(c) for c in design.roles["covariates"]}
         encoded |= {n: Variable.of(c, c.kind != "category") for n, c in treatments.items()}
         self._variables = {name: variable for name, (variable, _) in encoded.items()}
+        for name, variable in self._variables.items():
+            if variable.levels > _MOST_LEVELS:
+                raise DataError(
+                    f"{name} has {variable.levels:,} levels, and the limit for a simulated formula "
+                    f"is {_MOST_LEVELS}. Merge the rare ones."
+                )
         self._origin = 0.0 if logistic else design.outcome.mean()
         self._data = {name: values for name, (_, values) in encoded.items()}
         self._data[self._outcome] = design.outcome - self._origin
@@ -67,7 +78,7 @@ class SimulationFit(Fit):
         self._noises: dict[tuple[int, str, bool], tuple[np.ndarray, np.ndarray]] = {}
 
     def _noise(self, turn: int, node: str, from_data: bool) -> tuple[np.ndarray, np.ndarray]:
-        """For each draw, a donor in its own group and a uniform number: the same in every refit."""
+        """For each draw, a donor row in its group and a uniform number: the same in every refit."""
         if (key := (turn, node, from_data)) not in self._noises:
             groups = self._groups if from_data else self._draw_groups
             weights = self._design.weights if from_data else np.ones(len(groups))
@@ -75,7 +86,10 @@ class SimulationFit(Fit):
             random = generator(self._design.seed, "simulation", turn, position)
             place, uniform = random.random((2, len(self._draw_groups)))
             order, totals = np.argsort(groups, kind="stable"), np.bincount(groups, weights)
-            wanted = totals.cumsum()[self._draw_groups] - place * totals[self._draw_groups]
+            # The row that lends the other nodes comes from the next group, or it would now and
+            # then be the one that lends a residual, and bring the confounding back.
+            homes = (self._draw_groups + (not node)) % len(totals)
+            wanted = totals.cumsum()[homes] - place * totals[homes]
             donors = np.searchsorted(weights[order].cumsum()[:-1], wanted)
             self._noises[key] = order[donors], uniform
         return self._noises[key]

@@ -10,7 +10,7 @@ from whyfor.estimation.design import Design
 from whyfor.estimation.instruments.fit import InstrumentFit, amounts, require_movement
 from whyfor.estimation.propensity import Chances
 from whyfor.estimation.protocol import Fit, Supports
-from whyfor.estimation.roles import as_covariates
+from whyfor.estimation.roles import as_covariates, require_variation
 from whyfor.estimation.target import Population, Target
 from whyfor.learners import CrossFit, Model, Treatment, cross_fit
 from whyfor.stats.blocks import side_by_side, weighted_gram
@@ -36,7 +36,7 @@ class TwoStageLeastSquares:
         straight = (
             "Straight lines: the instruments, or else the outcome, are linear in the covariates."
         )
-        return replace(fit, premises=(straight,) * bool(design.covariates.width))
+        return replace(fit, premises=(straight, *fit.premises)) if design.covariates.width else fit
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class InstrumentDML(CrossFitted):
 
 @dataclass(frozen=True)
 class InstrumentAIPW(InstrumentDML):
-    """For one instrument with two values, the ratio of its doubly robust effects. Otherwise `dml`.
+    """For a two-valued instrument and treatment, a ratio of doubly robust effects. Else `dml`.
 
     `outcome_model` predicts the outcome, and `treatment_model` the treatment and the instrument.
     """
@@ -83,8 +83,11 @@ class InstrumentAIPW(InstrumentDML):
     def fit(self, design: Design, target: Target) -> Fit:
         columns, (instrument, *others) = _columns(design), design.roles["instruments"]
         is_switch = not others and len(np.unique(instrument.values)) == 2
+        is_switch &= len(design.treatment.arm_values) == 2
         if not (is_switch or self.normalize):
-            raise OptionError("normalize=False needs a single instrument with two values.")
+            raise OptionError(
+                "normalize=False needs one instrument and a treatment with two values."
+            )
         if not (is_switch and design.covariates.width):
             return super().fit(design, target)
         assignment = replace(design, treatment=Treatment.of([instrument.as_category()], False))
@@ -130,9 +133,7 @@ class InstrumentAIPW(InstrumentDML):
 
 def _columns(design: Design) -> np.ndarray:
     """The outcome, the treatment and the instruments."""
-    for column in design.roles["instruments"]:
-        if not np.ptp(column.values):
-            raise DataError(f"The instrument {column.name} is the same in every row.")
+    require_variation(design.roles["instruments"], "instrument")
     instruments = as_covariates(design.roles["instruments"], len(design)).matrix
     return side_by_side(design.outcome, amounts(design, design.treatment.values), instruments)
 
@@ -173,4 +174,9 @@ def _from_residuals(
     value = first.values @ outcome.values / explained
     errors = (residuals[:, 0] - value * residuals[:, 1]) * inflation(1)
     slope = Scores(np.array([value]), (weighted @ first.values * errors / explained)[:, None])
-    return InstrumentFit(design, target, slope, outcome, first, description)
+    uneven = (
+        "Even weights: compliers count for more where the covariates leave the instrument more "
+        "room to vary. That matters only if the effect varies with the covariates."
+    )
+    premises = (uneven,) * bool(design.covariates.width)
+    return InstrumentFit(design, target, slope, outcome, first, description, premises)

@@ -91,7 +91,7 @@ class InstrumentFit(Fit):
         width = float(np.diff(amounts(design, target.settings))[0]) / (target.per or 1)
         with serial_blas():
             value, influence = width * self.slope.values[0], width * self.slope.influence[:, 0]
-            usual = Wald.of(value, influence, design.clusters, design.cluster_leverage)
+            usual = Wald.of(value, influence, design.clusters, design.leverage(None))
         if usual.std_error <= 1e-10 * abs(value):
             return None
         scales = np.repeat([width, 1], len(self.first_stage.values))
@@ -139,14 +139,20 @@ class InstrumentFit(Fit):
                 "at any strength; the standard error does not."
             )
             if not np.isfinite(pieces).all():
-                kept = listing((f"{number(low)} to {number(high)}" for low, high in pieces), "or")
-                notes.append(f"The data do not bound the effect: it may be anything from {kept}.")
+                kept = listing((_stretch(*piece) for piece in pieces), "or")
+                notes.append(f"The data do not bound the effect: it may be {kept}.")
         if (p_value := figures.get("agreement_p_value", 1)) < 0.05:
             notes.append(
                 f"The instruments give different effects (p = {p_value:.2g}). One may be invalid, "
                 "or they move different rows. Estimate with each alone to compare."
             )
         return tuple(notes)
+
+
+def _stretch(low: float, high: float) -> str:
+    if math.isinf(low):
+        return "anything" if math.isinf(high) else f"below {number(high)}"
+    return f"above {number(low)}" if math.isinf(high) else f"from {number(low)} to {number(high)}"
 
 
 def require_movement(design: Design, moved: float, scale: float) -> None:

@@ -17,12 +17,14 @@ from whyfor.estimation.sequential.plan import Stage, over_time, through_mediator
 from whyfor.estimation.sequential.step import Step
 from whyfor.estimation.target import Population, Target
 from whyfor.graph import as_names
-from whyfor.learners import Covariates, cross_fit
+from whyfor.learners import Covariates, Model, cross_fit
 from whyfor.stats.blocks import side_by_side
 
 _FITS = {"frontdoor": FrontDoorFit, "mediation": MediationFit, "formula": ChainFit}
 _ROWS_FOR_A_TERM = 20
 _CLEAREST_CHANCE = 1e-3
+# A score that varies less than this, in log odds or in the dose's own spread, would only add noise.
+_FAINT_SCORE = 0.2
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,11 @@ class SequentialAIPW(CrossFitted):
             keeps_own = stage.mediated and design.estimand.strategy == "frontdoor"
             balancing = np.ones(len(design)) if keeps_own else balancing * factor
             scores = score if stage.mediated else side_by_side(scores, score)
-            steps.append(self._step(stage, balancing, scores))
+            # Earlier steps predict a probability, which a classifier cannot learn.
+            is_unfit = stage is not stages[-1] and hasattr(self.outcome_model, "predict_proba")
+            steps.append(
+                _step(stage, balancing, scores, "auto" if is_unfit else self.outcome_model)
+            )
         fit = _FITS[design.estimand.strategy](design, target, stages, steps)
         fit.description = f"cross-fitted sequential regression ({self.describe_models()})"
         if not design.treatment.is_discrete:
@@ -107,34 +113,39 @@ class SequentialAIPW(CrossFitted):
                 for column, values in zip(treatment.columns, treatment.values.T, strict=True)
             )
             expected = [cross_fit(self.treatment_model, task).held_out[:, -1] for task in tasks]
-            return 1.0, side_by_side(*expected)
+            scores = side_by_side(*expected)
+            return 1.0, scores[:, scores.std(axis=0) > _FAINT_SCORE * treatment.values.std(axis=0)]
         chances = Chances.cross_fitted(design, self.treatment_model)
+        logs = np.log(np.maximum(chances.arms, _CLEAREST_CHANCE))
+        log_odds = logs[:, 1:] - logs[:, :1]
+        clear = log_odds.std(axis=0) > _FAINT_SCORE
         if stage.mediated:
-            logs = np.log(np.maximum(chances.arms, _CLEAREST_CHANCE))
-            return 1.0, logs[:, 1:] - logs[:, :1]
+            return 1.0, log_odds[:, clear]
         shares = np.bincount(treatment.arms, design.weights) / design.weights.sum()
         weights = shares[treatment.arms] * chances.balancing(design, Population())
         needs_chances = design.estimand.strategy == "frontdoor"
-        return weights, chances.arms[:, 1:] if needs_chances else chances.arms[:, :0]
+        return weights, chances.arms[:, 1:][:, clear & needs_chances]
 
-    def _step(self, stage: Stage, balancing: np.ndarray, scores: np.ndarray) -> Step:
-        design, treatment = stage.design, stage.design.treatment
-        arms, counts = treatment.arms, np.maximum(design.arm_counts, 1)
-        # As in AIPW, weights stop at sqrt(n) times their arm's mean (Ionides 2008).
-        bounds = np.bincount(arms, balancing * design.observed, len(counts)) / np.sqrt(counts)
-        weights = design.weights * design.observed * np.minimum(balancing, bounds[arms])
-        lines = design.covariates.standardised()
-        mediators = lines[:, lines.shape[1] - stage.mediated :]
-        scores = Covariates.of(scores, ["score"] * scores.shape[1]).standardised()
-        room = counts.min() / _ROWS_FOR_A_TERM
-        if lines.shape[1] > counts.sum() / _ROWS_FOR_A_TERM:
-            lines = mediators
-        curves = side_by_side(mediators, scores) ** 2
-        wide = side_by_side(lines, scores, curves[:, : curves.shape[1] * treatment.is_discrete])
-        choices = (wide, side_by_side(mediators, scores), mediators)
-        modifiers = next((some for some in choices if some.shape[1] <= room), lines[:, :0])
-        extras = side_by_side(scores, curves)
-        return Step(design, lines, extras, modifiers, weights, self.outcome_model)
+
+def _step(stage: Stage, balancing: np.ndarray, scores: np.ndarray, model: Model) -> Step:
+    """The correction has as many terms as the rows bear, those of mediators and scores first."""
+    design, treatment = stage.design, stage.design.treatment
+    arms, counts = treatment.arms, np.maximum(design.arm_counts, 1)
+    # As in AIPW, weights stop at sqrt(n) times their arm's mean (Ionides 2008).
+    bounds = np.bincount(arms, balancing * design.observed, len(counts)) / np.sqrt(counts)
+    weights = design.weights * design.observed * np.minimum(balancing, bounds[arms])
+    lines = design.covariates.standardised()
+    mediators = lines[:, lines.shape[1] - stage.mediated :]
+    scores = Covariates.of(scores, ["score"] * scores.shape[1]).standardised()
+    room = counts.min() / _ROWS_FOR_A_TERM
+    if lines.shape[1] > counts.sum() / _ROWS_FOR_A_TERM:
+        lines = mediators
+    curves = side_by_side(mediators, scores) ** 2
+    wide = side_by_side(lines, scores, curves[:, : curves.shape[1] * treatment.is_discrete])
+    choices = (wide, side_by_side(mediators, scores), mediators)
+    modifiers = next((some for some in choices if some.shape[1] <= room), lines[:, :0])
+    extras = side_by_side(scores, curves)
+    return Step(design, lines, extras, modifiers, weights, model)
 
 
 def _stages(design: Design, curved: bool) -> list[Stage]:

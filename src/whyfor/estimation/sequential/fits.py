@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ class ChainFit(Fit):
         return fit
 
     def support(self, settings: np.ndarray) -> Support:
-        support = Support()
+        support = self._stages[-1].support_for_outcomes()
         for stage in self._stages:
             support = support.worse(stage.support(settings, self._target))
         return support
@@ -90,6 +91,10 @@ class MediationFit(ChainFit):
     has_means = False
     has_ratios = True
 
+    @cached_property
+    def _averages(self) -> dict[bytes, list[Scores]]:
+        return {}
+
     def means(self, settings: np.ndarray) -> Scores:
         before, crossed, after = self._worlds(settings)
         is_direct = self._design.estimand.question.effect == "direct"
@@ -99,7 +104,9 @@ class MediationFit(ChainFit):
         """The mean with no change, with only the mediators held back, and with all changed."""
         start, end = map(self._stages[0].basis, settings)
         pairs = ((start, start), (start, end), (end, end))
-        return [self._average(iter([(bases, 1.0)])) for bases in pairs]
+        if (key := settings.tobytes()) not in self._averages:
+            self._averages[key] = [self._average(iter([(bases, 1.0)])) for bases in pairs]
+        return self._averages[key]
 
     def _parts(self) -> dict[str, Wald]:
         design, target = self._design, self._target
@@ -112,7 +119,7 @@ class MediationFit(ChainFit):
                 scores.values @ row,
                 scores.influence @ row,
                 design.clusters,
-                design.cluster_leverage,
+                design.leverage(None),
             )
             for name, row in scaled.items()
         }

@@ -1,6 +1,7 @@
 """The regressions that each strategy needs, before any is fitted."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,12 @@ from whyfor.display import number
 from whyfor.errors import listing
 from whyfor.estimation.design import Design
 from whyfor.estimation.overlap import MATERIAL_SHARE, Overlap, Support
-from whyfor.estimation.roles import as_covariates, treatment_columns, with_every_outcome
+from whyfor.estimation.roles import (
+    as_covariates,
+    require_variation,
+    treatment_columns,
+    with_every_outcome,
+)
 from whyfor.estimation.target import Population, Target
 from whyfor.learners import Treatment
 from whyfor.table import Column
@@ -26,6 +32,10 @@ class Stage:
     mediated: int = 0
     """How many of the covariates, at the end, are mediators."""
 
+    @cached_property
+    def _overlap(self) -> Overlap:
+        return Overlap(self.assignment)
+
     def basis(self, setting: np.ndarray) -> np.ndarray:
         return self.design.treatment.basis_at(setting[None, self.positions])[0]
 
@@ -35,23 +45,36 @@ class Stage:
         if self.mediated:
             if not treatment.is_discrete:
                 return Support()
-            shared = Population("overlap", *map(treatment.arm_of, target.settings))
-            return Overlap(design).of(shared, settings)
+            start, end = map(treatment.arm_of, target.settings)
+            return self._overlap.of(Population("overlap", start, end), settings)
         earlier = self.positions[: -len(treatment.columns)]
         latest, local = self.positions[len(earlier) :], target.per is not None
         if not earlier:
-            return Overlap(design).of(Population(), settings[:, latest], local)
+            return self._overlap.of(Population(), settings[:, latest], local)
         support, past = Support(), self.design.treatment
         discrete = np.flatnonzero(~past.is_dose[: len(earlier)])
         for setting in settings:
             # Only rows that followed the plan so far need a counterpart for its next treatment.
             followed = (past.values[:, discrete] == setting[earlier][discrete]).all(axis=1)
-            own = Overlap(design.take(followed)).of(Population(), setting[None, latest])
-            support = support.worse(own)
+            if followed.any():
+                own = Overlap(design.take(followed)).of(Population(), setting[None, latest])
+                support = support.worse(own)
         return support
 
+    def support_for_outcomes(self) -> Support:
+        """Whether rows that lack the outcome have counterparts that have it."""
+        design = self.design
+        if design.is_complete:
+            return Support()
+        name = f"whether {design.outcome_column.name} is recorded"
+        recorded = Treatment.of(
+            [Column(name, "category", 1.0 * design.observed, ("no", "yes"))], False
+        )
+        asked = with_every_outcome(design, treatment=recorded)
+        return Overlap(asked).of(Population(), recorded.points[1:])
+
     def thin_mediators(self, target: Target) -> tuple[str, ...]:
-        support = Overlap(self.assignment).of(Population(), target.settings)
+        support = self._overlap.of(Population(), target.settings)
         if support.thin < MATERIAL_SHARE:
             return ()
         mediators = listing(self.design.estimand.mediators)
@@ -62,6 +85,7 @@ class Stage:
 
 
 def through_mediators(design: Design) -> list[Stage]:
+    require_variation(design.roles["mediators"], "mediator")
     mediators = as_covariates(design.roles["mediators"], len(design))
     positions = list(range(len(design.treatment.columns)))
     first = with_every_outcome(design)
