@@ -135,6 +135,13 @@ def test_a_rare_treatment_or_a_small_sample_is_no_lack_of_overlap(rows, log_odds
         assert_near(effect(data, method="regression"), 2, within=1.5)
 
 
+def test_a_sparse_tail_is_no_lack_of_overlap():
+    for seed in range(40):
+        w, push, noise = np.random.default_rng(seed).normal(size=(3, 2000))
+        t = 1.2 * w + push > 0
+        assert_near(effect({"W": w, "T": t, "Y": t + w + noise}, method="regression"), 1, 0.4)
+
+
 @pytest.mark.parametrize("method", ["aipw", "regression", "weighting", "dml"])
 def test_redundant_constant_and_typed_covariates(method):
     data = case_b(2000)

@@ -37,7 +37,7 @@ def beyond_donors(
 
 
 def outside_ranges(
-    matrix: np.ndarray, donors: np.ndarray, weights: np.ndarray, count: float
+    matrix: np.ndarray, thin: np.ndarray, donors: np.ndarray, weights: np.ndarray, count: float
 ) -> np.ndarray:
     """Rows that one column alone puts where the arm has none, such as a level never treated."""
     alone = np.zeros(len(matrix), bool)
@@ -48,7 +48,7 @@ def outside_ranges(
         # A level that the arm lacks, or an arm that lies wholly apart, is no accident of the tails.
         is_tail = low < high and share < weights @ ~donors - 1e-9
         if count * share >= (_EXPECTED_IN_TAIL if is_tail else _EXPECTED_IN_REGION):
-            alone |= outside
+            alone |= outside & thin if is_tail else outside
     return alone
 
 

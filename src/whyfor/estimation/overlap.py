@@ -128,8 +128,9 @@ class Overlap:
                 count = own.sum() / max(1, dependence / step)
                 alone = beyond_donors(chance, thin, own, weights, count)
                 # The fit's own probabilities come second, after these rules have had their say.
-                for rule in (outside_ranges, empty_corner) if self._probabilities is None else ():
-                    alone |= rule(matrix, own, weights, count)
+                if self._probabilities is None:
+                    alone |= outside_ranges(matrix, thin, own, weights, count)
+                    alone |= empty_corner(matrix, own, weights, count)
             if weights @ alone < MATERIAL_SHARE / 2:
                 break
         columns = self._dividing(matrix, (alone if alone.any() else thin) & others[rows], own)
