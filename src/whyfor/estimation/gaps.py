@@ -14,6 +14,7 @@ _HARDLY_ANY_RATIO = 0.03
 # An empty region counts only if an even spread would have put this many of the arm's rows there.
 _EXPECTED_IN_REGION = 10
 _EXPECTED_IN_TAIL = 60
+_EXPECTED_PAST_EDGE = 40
 _EXPECTED_IN_CORNER = 100
 _CORNER_CUTS = 300
 _FEWEST_SHARED = 2
@@ -48,8 +49,20 @@ def outside_ranges(
         # A level that the arm lacks, or an arm that lies wholly apart, is no accident of the tails.
         is_tail = low < high and share < weights @ ~donors - 1e-9
         if count * share >= (_EXPECTED_IN_TAIL if is_tail else _EXPECTED_IN_REGION):
-            alone |= outside & thin if is_tail else outside
+            fades = is_tail and not _ends_abruptly(column, np.sort(own), weights)
+            alone |= outside & thin if fades else outside
     return alone
+
+
+def _ends_abruptly(column: np.ndarray, own: np.ndarray, weights: np.ndarray) -> bool:
+    """Whether the arm, as dense as at the edge of its range, would have had many rows past it."""
+    edge = min(_HARDLY_ANY, len(own)) - 1
+    for sign, last, inner in ((1, own[-1], own[-1 - edge]), (-1, own[0], own[edge])):
+        beyond = weights @ (sign * column > sign * last)
+        band = weights @ (sign * column >= sign * inner) - beyond
+        if np.sum(sign * own >= sign * inner) * beyond > _EXPECTED_PAST_EDGE * band:
+            return True
+    return False
 
 
 def are_disjoint(matrix: np.ndarray, chance: np.ndarray, donors: np.ndarray) -> bool:

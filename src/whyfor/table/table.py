@@ -34,6 +34,10 @@ class Table:
             raise DataError(f"The data have no column {name!r}. {suggestion(name, self._keys)}")
         return Column.of(name, self._frame.get_column(self._keys[name]))
 
+    def is_ordered(self, name: str) -> bool:
+        """Whether the column is a category whose order the user declared."""
+        return nw.is_ordered_categorical(self._frame.get_column(self._keys[name]))
+
     def frame(self, columns: Mapping[str, Any]) -> Any:
         """A new frame in the library that the data came in."""
         return nw.from_dict(dict(columns), backend=self._frame.implementation).to_native()
