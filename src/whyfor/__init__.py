@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from whyfor.estimation import Estimate as Estimate
     from whyfor.estimation import bounds as bounds
     from whyfor.estimation import estimate as estimate
+    from whyfor.estimation.designs import did as did
+    from whyfor.estimation.designs import discontinuity as discontinuity
+    from whyfor.estimation.designs import synthetic_control as synthetic_control
     from whyfor.graph import Graph as Graph
     from whyfor.identification import Estimand as Estimand
     from whyfor.identification import adjustment_sets as adjustment_sets
@@ -34,6 +37,7 @@ _EXPORTS = {
     "attribution": ("ccce", "top_causes"),
     "datasets": (),
     "estimation": ("Estimate", "bounds", "estimate"),
+    "estimation.designs": ("did", "discontinuity", "synthetic_control"),
     "graph": ("Graph",),
     "identification": ("Estimand", "adjustment_sets", "identify", "instruments"),
     "learners": (),
@@ -58,4 +62,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, *_EXPORTS])
+    return sorted([*__all__, *filter(str.isidentifier, _EXPORTS)])

@@ -7,12 +7,10 @@ from dataclasses import replace
 
 from whyfor.display import Block, Bullets, Result, printable, to_text
 
-_OPTIONS = (
-    "among|causes|cluster|contrast|counts|day_first|decimal|effect|encoding|extrapolate|folds|"
-    "hold|level|limits|mediators|method|missing|monotone|scale|sheet|simulations|size|strategy|"
-    "threshold|weights"
+# An argument as messages mention it: on its own, or with a plain value.
+_ARGUMENT = re.compile(
+    r"(?:^|(?<=\s))([a-z_]+)=(True or False|True|'[^']*'|\([^)]*\)|(?=[\s.,;\d]|False|$))"
 )
-_ARGUMENT = re.compile(rf"\b({_OPTIONS})=(True or False|True|'[^']*'|\([^)]*\))?")
 
 
 def show(result: Result, as_json: bool = False) -> None:
@@ -40,8 +38,9 @@ def in_command_line_terms(message: str) -> str:
         name, value = "--" + match[1].replace("_", "-"), match[2]
         if value == "True or False":
             return f"{name} or --no-{name[2:]}"
-        if value in (None, "True"):
-            return name
+        if value in ("", "True"):
+            # A number follows the sign directly, and the command line takes --size=2 as well.
+            return name + "=" * match.string[match.end() :][:1].isalnum()
         words = value.strip("()").split(", ") if value[0] == "(" else [value]
         return " ".join([name, *(re.sub(r"^'([\w-]+)'$", r"\1", word) for word in words)])
 
