@@ -66,28 +66,33 @@ class Refutations(Result, Sequence[Refutation]):
 
     def summary(self) -> str:
         """The overall verdict, and what the checks that passed cannot see."""
+        return " ".join([self.headline(), *self.limits()])
+
+    def headline(self) -> str:
         by_verdict: dict[str, list[str]] = {}
-        blind: dict[str, list[str]] = {}
         for result in self.results:
             by_verdict.setdefault(result.verdict, []).append(result.name)
-            if result.verdict == "not refuted" and result.cannot_see:
-                blind.setdefault(result.cannot_see, []).append(result.name)
         if self.refuted:
-            return (
-                f"Refuted by {listing(by_verdict['refuted'])}. Do not act on the estimate as it is."
-            )
+            names = listing(by_verdict["refuted"])
+            return f"Refuted by {names}. Do not act on the estimate as it is."
         if set(by_verdict) <= {"not applicable"}:
             return "No check was run on the estimate."
-        limits = [
-            f"The {listing(names)} check{'s' * (len(names) > 1)} cannot see {fault}."
-            for fault, names in sorted(blind.items(), key=lambda pair: pair[0] == HIDDEN)
-        ]
-        if self.skipped and HIDDEN in blind:
-            limits.append(f"Nor can {listing(self.skipped, 'or')}, left out here to save time.")
-        opening = ["No check refutes the estimate, which does not prove it."]
-        if doubts := by_verdict.get("inconclusive"):
-            opening.append(f"Read what {listing(doubts)} found before you act on it.")
-        return " ".join([*opening, *limits])
+        doubts = listing(by_verdict.get("inconclusive", ()))
+        advice = doubts and f" Before you act on it, read the finding of {doubts}."
+        return f"No check refutes the estimate, which does not prove it.{advice}"
+
+    def limits(self) -> list[str]:
+        """A sentence for each fault that the checks which passed cannot see."""
+        blind: dict[str, list[str]] = {}
+        for result in self.results:
+            if result.verdict == "not refuted" and result.cannot_see and not self.refuted:
+                blind.setdefault(result.cannot_see, []).append(result.name)
+        limits = []
+        for fault, names in blind.items():
+            limits.append(f"The {listing(names)} check{'s' * (len(names) > 1)} cannot see {fault}.")
+            if fault == HIDDEN and self.skipped:
+                limits.append(f"Nor can {listing(self.skipped, 'or')}, left out here to save time.")
+        return limits
 
     def blocks(self) -> list[Block]:
         rows = [[result.name, result.verdict, result.finding] for result in self.results]

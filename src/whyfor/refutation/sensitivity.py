@@ -42,7 +42,7 @@ class Sensitivity(EffectCheck):
 
     name = "sensitivity"
     tests = "How strong would a hidden confounder have to be to erase the effect?"
-    cannot_see = "whether such a confounder exists"
+    cannot_see = "whether a hidden confounder exists"
     remedy = "Ask those who know the subject whether a cause that strong could be unmeasured."
     strategies = ("adjustment", "instrument")
 
@@ -168,7 +168,7 @@ def _evidence(details: dict[str, Any], effect: Effect) -> list[Block]:
     error = effect.std_error if effect.study.target.scale == "difference" else None
     rows = [
         [
-            f"{bound['times']:g} × {details['benchmark']}",
+            f"{bound['times']:g}×",
             *(_percent(bound[side]) for side in ("treatment", "outcome")),
             number(bound["value"], error),
         ]
@@ -176,8 +176,8 @@ def _evidence(details: dict[str, Any], effect: Effect) -> list[Block]:
         if bound["treatment"] < 1
     ]
     if rows:
-        header = ["as strong as", f"of {details['exposure']}", "of outcome", "difference left"]
-        blocks.append(Grid(header, rows))
+        header = ["strength", f"of {details['exposure']}", "of outcome", "difference left"]
+        blocks += [f"At worst, by its strength against {details['benchmark']}:", Grid(header, rows)]
     if "e_value" in details:
         rough = "" if effect.study.design.has_binary_outcome else "about "
         blocks.append(

@@ -120,25 +120,23 @@ def draw_sensitivity(check: Refutation, axes: "Axes") -> None:
         min(max(1.7 * robustness, 0.02, *(1.2 * getattr(m, side) for m in marks.values())), most)
         for side, most in (("treatment", 0.97), ("outcome", 1.0))
     ]
-    x, y = np.meshgrid(*(np.linspace(0, 1, 45) ** 2 * end for end in reach))
+    x, y = np.meshgrid(*(np.sin(np.linspace(0, np.pi / 2, 60)) ** 2 * end for end in reach))
     remaining = fragility.adjusted(x, y) * np.copysign(1, fragility.value)
     if fragility.value and remaining.min() < 0:
         axes.contourf(x, y, remaining, [remaining.min(), 0], colors=[RED], alpha=0.1)
         axes.contour(x, y, remaining, [0], colors=[RED], linewidths=1.8)
-        axes.text(
-            0.97, 0.96, "effect erased", color=RED, ha="right", va="top", transform=axes.transAxes
-        )
     levels = abs(fragility.value) * np.array([0.25, 0.5, 0.75])
     if fragility.value and remaining.min() < levels[-1]:
         lines = axes.contour(x, y, remaining, levels, colors=[MUTED], linewidths=0.7)
         words = {k: number(np.copysign(k, fragility.value), k) for k in levels}
         axes.clabel(lines, fmt=words, fontsize=8)
-    axes.plot(robustness, robustness, "o", color=RED)
-    for place, (times, mark) in enumerate(marks.items()):
-        axes.plot(mark.treatment, mark.outcome, "D", color=ORANGE, clip_on=False, zorder=5)
-        text = f"{times:g}×" + f" {label(details['benchmark'], 18)}" * (place == 0)
+    keys = {"effect erased": axes.plot([], [], color=RED, linewidth=1.8)[0]}
+    for times, mark in marks.items():
         at = (mark.treatment, mark.outcome)
-        axes.annotate(text, at, (7, -10), textcoords="offset points", size=9, color=INK)
+        (point,) = axes.plot(*at, "D", color=ORANGE, clip_on=False, zorder=5)
+        axes.annotate(f"{times:g}×", at, (6, -11), textcoords="offset points", size=9, color=INK)
+        keys[f"as strong as {label(details['benchmark'], 16)}"] = point
+    axes.legend(list(keys.values()), list(keys), fontsize=9, **_ABOVE | {"borderaxespad": 0.5})
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     axes.locator_params(nbins=5)
