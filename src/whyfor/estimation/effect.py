@@ -11,13 +11,17 @@ from whyfor.display import Block, plain
 from whyfor.errors import DataError, OptionError, choose
 from whyfor.estimation.breakdown import Breakdown, Entry
 from whyfor.estimation.groups import split_rows
+from whyfor.estimation.heterogeneity import Heterogeneity, Policy
+from whyfor.estimation.heterogeneity.variation import Variation
 from whyfor.estimation.overlap import Overlap
 from whyfor.estimation.result import Estimate
 from whyfor.estimation.study import Study
 from whyfor.estimation.target import SCALES, contrast_pairs, outside_range, resolve_settings
+from whyfor.graph import Names, as_names
 from whyfor.identification import Estimand
 from whyfor.runtime import parallel_map, serial_blas
-from whyfor.table import Table
+from whyfor.stats.inference import critical_value
+from whyfor.table import Table, as_table
 
 _CURVE_SHARES = np.linspace(0.05, 0.95, 19)
 _ROWS_PRINTED = 7
@@ -41,7 +45,8 @@ class Effect(Estimate):
             subject = f"the chance that {outcome.name} = {outcome.levels[1]}"
         elif outcome.kind == "date":
             subject = f"{outcome.name}, in days,"
-        kind = "" if estimand.question.effect == "total" else f"{estimand.question.effect} "
+        kinds = {"total": "", "controlled": "controlled direct "}
+        kind = kinds.get(estimand.question.effect, f"{estimand.question.effect} ")
         measure = {"difference": "", "ratio": ", as a ratio,", "odds_ratio": ", as an odds ratio,"}
         question = (
             f"Among {target.population}, the average {kind}effect on {subject} of "
@@ -92,7 +97,10 @@ class Effect(Estimate):
             per = target.per if choose("scale", scale, SCALES) == "difference" else None
             target = replace(target, scale=scale, per=per)
         if contrast is not None:
-            pairs = contrast_pairs(contrast, self.estimand.treatments)
+            question, treatment = self.estimand.question, study.design.treatment
+            varied = len(question.treatments) - len(question.held)
+            pairs = contrast_pairs(contrast, question.treatments[:varied]) or []
+            pairs += [(label, label) for label in treatment.labels(target.settings[0])[varied:]]
             settings = resolve_settings(study.design.treatment, pairs, target.extrapolate)
             target = replace(target, settings=settings, per=None)
         study = Study.run(study.design, target, study.estimator, study.fit)
@@ -128,6 +136,68 @@ class Effect(Estimate):
 
         return Breakdown((column,), "value", "effect", parallel_map(in_group, groups, "Groups"))
 
+    def conditional(
+        self, rows: Any = None, *, modifiers: Names = (), extrapolate: bool = False
+    ) -> np.ndarray:
+        """The effect for each row of a frame, or of the data: the average for rows like it.
+
+        A meta-learner, a forest or an outside estimator gives its own. Any other method gives a
+        blend of learners chosen out of fold. With `modifiers`, only those columns count.
+        """
+        variation = self._variation(modifiers)
+        asked = variation.encode(self.table if rows is None else as_table(rows), extrapolate)
+        with serial_blas():
+            return np.array(variation.model.predict(asked))
+
+    def conditional_intervals(
+        self,
+        rows: Any = None,
+        *,
+        modifiers: Names = (),
+        extrapolate: bool = False,
+        level: float = 0.95,
+    ) -> Any:
+        """A frame of `conditional` with pointwise intervals, which a `forest` has."""
+        variation, reach = self._variation(modifiers), critical_value(level)
+        table = self.table if rows is None else as_table(rows)
+        if variation.model.with_errors is None:
+            raise OptionError(f"{self.method} has no intervals for rows. Use method='forest'.")
+        values, errors = variation.model.with_errors(variation.encode(table, extrapolate))
+        low, high = values - reach * errors, values + reach * errors
+        return table.frame({"value": values, "std_error": errors, "low": low, "high": high})
+
+    def heterogeneity(self, *, modifiers: Names = ()) -> Heterogeneity:
+        """A test of whether effects differ, with the ranking's `.calibration()` and `.uplift()`."""
+        variation = self._variation(modifiers)
+        with serial_blas():
+            signals, predicted = variation.signals, variation.model.held_out()
+        return Heterogeneity(variation.study, self.table, signals, predicted)
+
+    def policy(
+        self,
+        cost: float | str = 0.0,
+        *,
+        depth: int = 2,
+        modifiers: Names = (),
+        minimise: bool = False,
+    ) -> Policy:
+        """A shallow tree that says whom to treat.
+
+        `cost` is that of treating one row, in the outcome's units: a number or a column. With
+        `minimise`, a lower outcome is the better one.
+        """
+        return Policy.fit(self._variation(modifiers), cost, depth, minimise)
+
+    @cached_property
+    def _variations(self) -> dict[tuple[str, ...], Variation]:
+        return {}
+
+    def _variation(self, modifiers: Names) -> Variation:
+        names = tuple(sorted(set(as_names(modifiers))))
+        if names not in self._variations:
+            self._variations[names] = Variation.of(self.study, self.table, names)
+        return self._variations[names]
+
     @cached_property
     def _usual_settings(self) -> np.ndarray:
         treatment = self.study.design.treatment
@@ -156,9 +226,8 @@ class Effect(Estimate):
                 return Entry(labels, None, "Too few rows.")
             if support.is_lacking and not study.target.extrapolate:
                 return Entry(labels, None, f"Not supported: {support}.")
-            scores = study.means(setting[None])
             note = f"Extrapolated: {support}." if support.is_lacking else ""
-            return Entry(labels, study.wald(scores.values[0], scores.influence[:, 0]), note)
+            return Entry(labels, study.mean(setting), note)
 
         with serial_blas():
             entries = list(map(mean_at, settings))

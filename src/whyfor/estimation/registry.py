@@ -8,8 +8,18 @@ from dataclasses import fields, is_dataclass, replace
 from whyfor.errors import OptionError, choose, quoted
 from whyfor.estimation.aipw import AIPW
 from whyfor.estimation.dml import DML
+from whyfor.estimation.external import External, library_of
 from whyfor.estimation.formula import Automatic, Exact, FormulaRegression, Simulation
+from whyfor.estimation.heterogeneity import (
+    DRLearner,
+    Forest,
+    RLearner,
+    SLearner,
+    TLearner,
+    XLearner,
+)
 from whyfor.estimation.instruments import InstrumentAIPW, InstrumentDML, TwoStageLeastSquares
+from whyfor.estimation.matching import Matching, PropensityMatching, Stratification
 from whyfor.estimation.protocol import Estimator
 from whyfor.estimation.regression import Regression
 from whyfor.estimation.sequential import SequentialAIPW, SequentialRegression
@@ -20,6 +30,15 @@ _ALL: list[Estimator] = [
     Regression(),
     Weighting(),
     DML(),
+    Matching(),
+    PropensityMatching(),
+    Stratification(),
+    SLearner(),
+    TLearner(),
+    XLearner(),
+    RLearner(),
+    DRLearner(),
+    Forest(),
     Automatic(),
     Exact(),
     SequentialAIPW(),
@@ -52,6 +71,8 @@ def resolve(method: str | Estimator | None, strategy: str) -> Estimator:
     suited = estimators_for(strategy)
     if method is None:
         method = DEFAULTS[choose("strategy", strategy, DEFAULTS)]
+    if library_of(method):
+        method = External(method)
     if isinstance(method, str):
         if method in suited or all(method != one.name for one in _ALL):
             return suited[choose("method", method, suited)]

@@ -1,0 +1,252 @@
+"""An EconML or CausalML estimator, run as one of whyfor's own."""
+
+from collections.abc import Sequence
+from copy import copy, deepcopy
+from dataclasses import dataclass
+from functools import cached_property, partial
+from inspect import signature
+from typing import Any
+
+import numpy as np
+
+from whyfor.errors import DataError, OptionError, suggestion
+from whyfor.estimation.design import Design
+from whyfor.estimation.heterogeneity.signals import RowEffects, by_refitting
+from whyfor.estimation.matching.variance import check_count
+from whyfor.estimation.protocol import Fit, Supports
+from whyfor.estimation.roles import as_covariates
+from whyfor.estimation.target import Target
+from whyfor.graph import as_names
+from whyfor.learners import Covariates
+from whyfor.runtime import generator, progress
+from whyfor.stats.inference import Scores, Uncertainty, Wald
+
+_LIBRARIES = ("econml", "causalml")
+
+
+def library_of(estimator: object) -> str | None:
+    """Which outside library an object's class, or one that it inherits from, belongs to."""
+    homes = (kind.__module__.partition(".")[0] for kind in type(estimator).__mro__)
+    return next((home for home in homes if home in _LIBRARIES), None)
+
+
+@dataclass(frozen=True)
+class External:
+    """An unfitted EconML or CausalML `estimator`. A copy is fitted, and its own effect reported.
+
+    `modifiers` are EconML's X, and the other covariates its W; by default all are modifiers. The
+    error is the estimator's own if that is exact, and otherwise the spread over refits to
+    `resamples` random halves of the data. `fit_options` go to its `fit`.
+    """
+
+    estimator: Any
+    modifiers: str | Sequence[str] | None = None
+    resamples: int = 20
+    fit_options: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        check_count("resamples", self.resamples, 5, 1_000)
+        if library_of(self.estimator) is None or not hasattr(self.estimator, "fit"):
+            raise OptionError(
+                f"External takes an EconML or CausalML estimator, not {self.estimator!r}."
+            )
+        if self.modifiers is not None and not self.takes("W"):
+            raise OptionError(f"{self.name} treats all covariates alike, so it takes no modifiers.")
+
+    @property
+    def name(self) -> str:
+        return type(self.estimator).__name__
+
+    def takes(self, argument: str) -> bool:
+        return argument in signature(self.estimator.fit).parameters
+
+    @property
+    def supports(self) -> Supports:
+        is_econml = library_of(self.estimator) == "econml"
+        takes_dose = is_econml and not getattr(self.estimator, "discrete_treatment", True)
+        is_curved = getattr(self.estimator, "treatment_featurizer", None) is not None
+        return Supports(
+            strategies=("instrument",) if self.takes("Z") else ("adjustment",),
+            populations=("all",) if self.takes("Z") else ("all", "treated", "untreated"),
+            dose=("curve" if is_curved else "line") if takes_dose else None,
+            weights=self.takes("sample_weight"),
+            missing_outcomes=False,
+            refits=1,
+        )
+
+    def fit(self, design: Design, target: Target) -> Fit:
+        return _ExternalFit(self, design, target)
+
+
+class _ExternalFit(Fit):
+    has_means = False
+
+    def __init__(self, settings: External, design: Design, target: Target) -> None:
+        self._settings, self._design, self._target = settings, design, target
+        self._is_econml = library_of(settings.estimator) == "econml"
+        names = design.encoder.names if settings.modifiers is None else as_names(settings.modifiers)
+        for name in (name for name in names if name not in design.encoder.names):
+            raise OptionError(
+                f"modifiers names {name!r}, which is not adjusted for. "
+                f"{suggestion(name, design.encoder.names)}"
+            )
+        sources = design.covariates.sources
+        self._modifying = np.array(
+            [settings.modifiers is None or s in names for s in sources], bool
+        )
+        self._model = self._fitted()
+        self.description = f"{'EconML' if self._is_econml else 'CausalML'}'s {settings.name}"
+        self.assumptions = (
+            f"{settings.name} models the effect rightly: the interval covers its noise, but not "
+            "any bias that it has.",
+        )
+
+    def _fitted(self) -> Any:
+        settings, design, treatment = self._settings, self._design, self._design.treatment
+        model, options = _seeded(settings.estimator, design.seed), dict(settings.fit_options or {})
+        if np.ptp(design.weights):
+            options["sample_weight"] = design.weights
+        modifiers = self._modifiers(design.covariates)
+        if self._is_econml:
+            others = design.covariates.matrix[:, ~self._modifying]
+            options["X"] = modifiers
+            if settings.takes("W") and others.shape[1]:
+                options["W"] = others
+            if settings.takes("Z"):
+                options["Z"] = as_covariates(design.roles["instruments"], len(design)).matrix
+            if settings.takes("groups") and design.folds_keep_clusters:
+                options["groups"] = design.clusters
+            arguments = (design.outcome, self._coded(treatment.values, treatment.arms))
+        else:
+            if len(treatment.points) != 2:
+                raise OptionError(f"{settings.name} is run on a treatment with two levels only.")
+            control = getattr(model, "control_name", 0)
+            labels = np.array(
+                [control, f"not {control}" if isinstance(control, str) else control + 1]
+            )
+            options |= {"X": modifiers, "treatment": labels[treatment.arms], "y": design.outcome}
+            arguments = ()  # type: ignore[assignment]
+        try:
+            model.fit(*arguments, **options)
+        except (ValueError, TypeError, AttributeError, AssertionError) as error:
+            raise DataError(f"{settings.name} could not be fitted: {error}") from error
+        return model
+
+    def _modifiers(self, covariates: Covariates) -> np.ndarray | None:
+        if self._modifying.any():
+            return np.ascontiguousarray(covariates.matrix[:, self._modifying])
+        return None if self._settings.takes("W") else np.ones((len(covariates), 1))
+
+    def _coded(self, values: np.ndarray, arms: np.ndarray) -> np.ndarray:
+        """Treatments as the estimator takes them: an arm's number, or doses and indicators."""
+        if self._settings.supports.dose is None:
+            return arms
+        features = self._design.treatment.features(values)
+        return features[:, 0] if features.shape[1] == 1 else features
+
+    def _comparison(self, covariates: Covariates, settings: np.ndarray) -> dict[str, Any]:
+        modifiers, treatment = self._modifiers(covariates), self._design.treatment
+        coded = self._coded(settings, np.array([treatment.arm_of(one) for one in settings]))
+        count = 1 if modifiers is None else len(modifiers)
+        return {"X": modifiers, "T0": coded[[0] * count], "T1": coded[[1] * count]}
+
+    def _effects(self, covariates: Covariates, settings: np.ndarray) -> np.ndarray:
+        if self._is_econml:
+            effects = np.ravel(self._model.effect(**self._comparison(covariates, settings)))
+        else:
+            predicted = np.asarray(self._model.predict(self._modifiers(covariates)), float)
+            predicted = predicted.reshape(len(covariates), -1)
+            # A tree for uplift gives each arm's outcome, and every other model the difference.
+            effects = predicted[:, -1] - predicted[:, 0] * (predicted.shape[1] == 2)
+            effects = effects * np.diff([self._design.treatment.arm_of(one) for one in settings])
+        if not np.isfinite(effects).all():
+            raise DataError(f"{self._settings.name} gave effects that are not finite.")
+        return np.broadcast_to(effects, len(covariates))
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        shares = self._design.weights * self._target.population.members(self._design.treatment.arms)
+        return shares / shares.sum()
+
+    @cached_property
+    def _averaged(self) -> Scores:
+        effects = self._effects(self._design.covariates, self._target.settings)
+        return Scores.of_means(effects[:, None], self._shares)
+
+    @cached_property
+    def _error(self) -> Wald:
+        design, value = self._design, float(self._averaged.values[0])
+        if design.clusters is None and not np.ptp(design.weights) and (own := self._own_error()):
+            return Wald(value, float(np.sqrt(own**2 + np.sum(self._averaged.influence**2))))
+        units = np.arange(len(design)) if design.clusters is None else design.clusters
+        count, values = self._settings.resamples, []
+        random = generator(design.seed, "halves")
+        with progress(f"Refitting {self._settings.name}", count) as advance:
+            for _ in range(count):
+                half = design.take((random.permutation(units.max() + 1) % 2 == 0)[units])
+                values.append(_ExternalFit(self._settings, half, self._target)._averaged.values[0])
+                advance()
+        return Wald(value, float(np.std(values, ddof=1)), count - 1)
+
+    def _own_error(self) -> float | None:
+        """The standard error of the mean effect, from an estimator whose last stage is linear."""
+        if not self._is_econml or getattr(self._model, "_inference", None) is None:
+            return None
+        members = self._design.covariates.take(self._shares > 0)
+        summary = self._model.ate_inference(**self._comparison(members, self._target.settings))
+        error = getattr(summary, "mean_pred_stderr", None)
+        return None if error is None else float(np.ravel(error)[0])
+
+    def means(self, settings: np.ndarray) -> Scores:
+        """The error is known only as a whole, so the rows or clusters share it equally."""
+        if not np.array_equal(settings, self._target.settings):
+            raise OptionError(f"{self._settings.name} gives differences only, not mean outcomes.")
+        design = self._design
+        units = np.arange(len(design)) if design.clusters is None else design.clusters
+        shares = (-1.0) ** units / np.bincount(units)[units] / np.sqrt(units.max() + 1)
+        influence = np.outer(shares, [0, self._error.std_error])
+        return Scores(np.array([0, self._error.value]), influence)
+
+    def uncertainty(self, usual: Uncertainty) -> Uncertainty:
+        per = self._target.per or 1
+        return Wald(usual.value, self._error.std_error / per, self._error.freedom)
+
+    def toward(self, target: Target) -> Fit:
+        turned = copy(self)
+        turned._target = target
+        for cached in ("_averaged", "_error"):
+            vars(turned).pop(cached, None)
+        return turned
+
+    def row_effects(self) -> RowEffects:
+        has_errors = self._is_econml and getattr(self._model, "_inference", None) is not None
+        held_out = partial(by_refitting, self._design, self._refitted)
+        return RowEffects(self._per_row, held_out, self._with_errors if has_errors else None)
+
+    def _refitted(self, design: Design) -> RowEffects:
+        return _ExternalFit(self._settings, design, self._target).row_effects()
+
+    def _per_row(self, covariates: Covariates) -> np.ndarray:
+        return self._effects(covariates, self._target.settings) / (self._target.per or 1)
+
+    def _with_errors(self, covariates: Covariates) -> tuple[np.ndarray, np.ndarray]:
+        found = self._model.effect_inference(**self._comparison(covariates, self._target.settings))
+        if found.pred_stderr is None:
+            raise OptionError(f"{self._settings.name} gives no intervals for rows.")
+        errors = np.ravel(found.pred_stderr) / (self._target.per or 1)
+        return self._per_row(covariates), np.broadcast_to(errors, len(covariates))
+
+
+def _seeded(estimator: Any, seed: int) -> Any:
+    """A copy in which every seed that was left unset is this one, in its learners too."""
+    model = deepcopy(estimator)
+    if getattr(model, "random_state", 0) is None:
+        model.random_state = seed
+    for held in vars(model).values():
+        for part in held if isinstance(held, list | tuple) else [held]:
+            if hasattr(part, "get_params") and not isinstance(part, type):
+                unset = [
+                    k for k, v in part.get_params().items() if "random_state" in k and v is None
+                ]
+                part.set_params(**dict.fromkeys(unset, seed))
+    return model

@@ -1,0 +1,241 @@
+"""Meta-learners and the causal forest.
+
+Each gives its own effect for each row. Their plain averages would carry the models' bias and have
+no valid interval, so the average effect is always the doubly robust one, on the same models.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from whyfor.errors import OptionError
+from whyfor.estimation.aipw import AIPW, AIPWFit, CrossFitted
+from whyfor.estimation.design import Design
+from whyfor.estimation.heterogeneity.signals import (
+    RowEffects,
+    Signals,
+    by_refitting,
+    halved,
+)
+from whyfor.estimation.matching.variance import check_count
+from whyfor.estimation.propensity import Chances
+from whyfor.estimation.protocol import Fit, Supports
+from whyfor.estimation.target import Target
+from whyfor.learners import Covariates, CrossFit, Model, check_model, cross_fit
+from whyfor.learners.forest import TREES_A_BAG, HonestForest
+from whyfor.learners.parametric import fit_parametric
+from whyfor.learners.task import Predictor
+from whyfor.runtime import parallel_map
+from whyfor.stats.blocks import side_by_side
+
+MAX_TREES = 20_000
+_MIXING_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class RowLearner(CrossFitted, ABC):
+    """From 50,000 rows up, `merge_folds` joins the folds into two, which is as good and faster."""
+
+    merge_folds: bool = True
+
+    title: ClassVar[str]
+
+    @property
+    def supports(self) -> Supports:
+        return Supports(folds=True, refits=self.refits)
+
+    def fit(self, design: Design, target: Target) -> Fit:
+        averaging = AIPW(self.outcome_model, self.treatment_model)
+        if not design.covariates.width:
+            return averaging.fit(design, target)
+        merged = halved(design) if self.merge_folds else design
+        description = (
+            f"{self.title} with a doubly robust average ({self.describe_models()}"
+            f"{', folds merged into two' * (merged is not design)})"
+        )
+        chances = Chances.cross_fitted(merged, self.treatment_model)
+        return AIPWFit(averaging, merged, target, self.outcomes(merged), chances, description)
+
+    def outcomes(self, design: Design) -> CrossFit:
+        task = design.task(design.outcome_column.name, design.outcome, treatment=design.treatment)
+        return cross_fit(self.outcome_model, task)
+
+    @abstractmethod
+    def row_effects(self, signals: Signals) -> RowEffects: ...
+
+    def _averaged(self, signals: Signals, whole: RowEffects, model: Model = "auto") -> RowEffects:
+        """Effects that use every covariate, averaged over all but the modifiers."""
+        if signals.columns is None:
+            return whole
+        effects = whole.predict(signals.design.covariates)
+        averaged = signals.learn(model, effects, signals.evidence[1])
+        return replace(averaged, held_out=partial(self._refitted, signals))
+
+    def _refitted(self, signals: Signals) -> np.ndarray:
+        def fit(rest: Design) -> RowEffects:
+            fitted = self.fit(rest, signals.target)
+            assert isinstance(fitted, AIPWFit)
+            inner = Signals(fitted, signals.target, signals.columns)
+            model = self.row_effects(inner)
+            return replace(model, predict=lambda new: model.predict(inner.narrowed(new)))
+
+        return by_refitting(signals.design, fit)
+
+
+@dataclass(frozen=True)
+class SLearner(RowLearner):
+    """One outcome model, with the treatment among its inputs."""
+
+    name = "s_learner"
+    title = "the S-learner"
+
+    def outcomes(self, design: Design) -> CrossFit:
+        if self.outcome_model == "auto":
+            return super().outcomes(design)
+        treatment = design.treatment
+        own = treatment.features(treatment.values)
+        inputs = design.covariates.plus(Covariates.of(own, [treatment.name] * own.shape[1]))
+        task = replace(design.task(design.outcome_column.name, design.outcome), covariates=inputs)
+        settings = treatment.features(treatment.points)
+        predictors = [
+            partial(_at_each, predict, inputs.like(inputs.matrix[:0]), settings)
+            for predict in cross_fit(self.outcome_model, task).predictors
+        ]
+        covariates, pairs = design.covariates, zip(predictors, task.fold_rows, strict=True)
+        held_out = parallel_map(lambda p: p[0](covariates.like(covariates.matrix[p[1]])), pairs)
+        return CrossFit(np.concatenate(held_out), predictors)
+
+    def row_effects(self, signals: Signals) -> RowEffects:
+        return self._averaged(signals, signals.plug_in)
+
+
+def _at_each(
+    predict: Predictor, inputs: Covariates, settings: np.ndarray, new: Covariates
+) -> np.ndarray:
+    matrices = (side_by_side(new.matrix, np.tile(one, (len(new), 1))) for one in settings)
+    return side_by_side(*(predict(inputs.like(matrix)) for matrix in matrices))
+
+
+@dataclass(frozen=True)
+class TLearner(RowLearner):
+    """One outcome model for each arm."""
+
+    name = "t_learner"
+    title = "the T-learner"
+
+    def outcomes(self, design: Design) -> CrossFit:
+        if self.outcome_model != "auto":
+            return super().outcomes(design)
+        treatment, fits = design.treatment, []
+        for index, point in enumerate(treatment.points):
+            name = f"{design.outcome_column.name} with {treatment.describe(point)}"
+            own = np.where(treatment.arms == index, design.outcome, np.nan)
+            fits.append(cross_fit("auto", design.task(name, own)))
+        return CrossFit(side_by_side(*(fit.held_out for fit in fits)), [partial(_by_arm, fits)])
+
+    def row_effects(self, signals: Signals) -> RowEffects:
+        return self._averaged(signals, signals.plug_in)
+
+
+def _by_arm(fits: list[CrossFit], new: Covariates) -> np.ndarray:
+    return side_by_side(*(fit.predict(new) for fit in fits))
+
+
+@dataclass(frozen=True)
+class _TwoStage(RowLearner, ABC):
+    effect_model: Model = "auto"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_model("effect_model", self.effect_model)
+
+
+@dataclass(frozen=True)
+class XLearner(_TwoStage, TLearner):
+    """`effect_model` is fitted to each arm's imputed effects (Kuenzel et al. 2019).
+
+    The two fits are mixed by a logistic propensity score.
+    """
+
+    name = "x_learner"
+    title = "the X-learner"
+
+    def row_effects(self, signals: Signals) -> RowEffects:
+        whole, design = replace(signals, columns=None), signals.design
+        sides = [design.weights * (whole.side == side) for side in (-1, 1)]
+        first, second = (whole.learn(self.effect_model, whole.imputed, own) for own in sides)
+        rows = np.flatnonzero(whole.side)
+        rows = rows[:: -(-len(rows) // _MIXING_ROWS)]
+        chance = fit_parametric(design.task("the arm", (whole.side > 0) * 1.0), rows)
+        model = RowEffects(partial(_crossed, first, second, chance), partial(self._refitted, whole))
+        return self._averaged(signals, model, self.effect_model)
+
+
+def _crossed(
+    first: RowEffects, second: RowEffects, chance: Predictor, new: Covariates
+) -> np.ndarray:
+    """Each arm's fit counts most where the other arm, which imputed for it, has the rows."""
+    share = chance(new)[:, 0]
+    return share * first.predict(new) + (1 - share) * second.predict(new)
+
+
+@dataclass(frozen=True)
+class RLearner(_TwoStage):
+    """`effect_model` explains the outcome's residual by the treatment's (Nie and Wager 2021)."""
+
+    name = "r_learner"
+    title = "the R-learner"
+
+    def row_effects(self, signals: Signals) -> RowEffects:
+        return signals.learn(self.effect_model, *signals.evidence)
+
+
+@dataclass(frozen=True)
+class DRLearner(_TwoStage):
+    """`effect_model` is fitted to the doubly robust scores (Kennedy 2023)."""
+
+    name = "dr_learner"
+    title = "the DR-learner"
+
+    def row_effects(self, signals: Signals) -> RowEffects:
+        weights = signals.design.weights if signals.columns is None else signals.evidence[1]
+        return signals.learn(self.effect_model, signals.doubly_robust, weights)
+
+
+@dataclass(frozen=True)
+class Forest(RowLearner):
+    """An honest causal forest, whose effects for rows have intervals.
+
+    `trees` is a multiple of 4. A leaf has at least `leaf` rows: by default 5, and more with
+    many rows.
+    """
+
+    trees: int = 1_000
+    leaf: int | None = None
+
+    name = "forest"
+    title = "a causal forest"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("trees", self.trees, 10 * TREES_A_BAG, MAX_TREES)
+        if self.trees % TREES_A_BAG:
+            raise OptionError(f"trees must be a multiple of {TREES_A_BAG}, not {self.trees}.")
+        if self.leaf is not None:
+            check_count("leaf", self.leaf, 1, 1_000_000)
+
+    def row_effects(self, signals: Signals) -> RowEffects:
+        (effects, weights), design = signals.evidence, signals.design
+        forest = HonestForest.fit(
+            signals.covariates, effects, weights, design.clusters,
+            trees=self.trees, leaf=self.leaf, seed=design.seed,
+        )  # fmt: skip
+        held_out = partial(_forest_effects, forest, signals.covariates, True)
+        return RowEffects(partial(_forest_effects, forest), held_out, forest.predict)
+
+
+def _forest_effects(forest: HonestForest, new: Covariates, own: bool = False) -> np.ndarray:
+    return forest.predict(new, own)[0]

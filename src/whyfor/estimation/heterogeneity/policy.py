@@ -1,0 +1,135 @@
+"""Whom to treat: a rule that a person can read, and what following it is worth."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from whyfor.display import Block, Bullets, Grid, Heading, Result, plain
+from whyfor.errors import DataError, OptionError
+from whyfor.estimation.heterogeneity.tree import BINS, Node, best_tree, decide
+from whyfor.estimation.heterogeneity.variation import Variation
+from whyfor.estimation.matching.variance import check_count
+from whyfor.estimation.result import shown
+from whyfor.learners.forest import binned, quantile_cuts
+from whyfor.runtime import parallel_map, serial_blas
+from whyfor.stats.inference import Wald
+from whyfor.table import as_table
+
+MAX_DEPTH = 4
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Policy(Result):
+    """Both gains are per row of the population, net of the cost, and measured out of fold."""
+
+    gain: Wald
+    """Over treating nobody."""
+    gain_over_everybody: Wald
+    share_treated: float
+    cost: float | str
+    _variation: Variation
+    _tree: Node
+    _cuts: Sequence[np.ndarray]
+
+    @classmethod
+    def fit(cls, variation: Variation, cost: float | str, depth: int, minimise: bool) -> "Policy":
+        check_count("depth", depth, 1, MAX_DEPTH)
+        costs, signals, study = _costs(variation, cost), variation.signals, variation.study
+        design, matrix = study.design, signals.covariates.matrix
+        cuts = quantile_cuts(matrix, BINS)
+        bins = binned(matrix, cuts)
+        with serial_blas():
+            rewards = (-signals.gain if minimise else signals.gain) - costs * signals.mass
+
+        def without(fold: int | None) -> Node:
+            rows = slice(None) if fold is None else design.folds != fold
+            units = None if design.clusters is None else design.clusters[rows]
+            return best_tree(bins[rows], rewards[rows], depth, units)
+
+        folds = np.unique(design.folds)
+        tree, *trees = parallel_map(without, [None, *folds], "Choosing whom to treat")
+        pairs = zip(trees, folds, strict=True)
+        treated = np.concatenate([decide(one, bins[design.folds == fold]) for one, fold in pairs])
+        gain, over_everybody = (
+            study.wald(terms.sum(), terms - signals.mass * terms.sum())
+            for terms in (rewards * treated, rewards * (treated - 1.0))
+        )
+        share = float(signals.mass[decide(tree, bins)].sum())
+        return cls(gain, over_everybody, share, cost, variation, tree, cuts)
+
+    def treats(self, rows: Any = None, *, extrapolate: bool = False) -> np.ndarray:
+        """Whether the rule treats each row of a frame, or of the data."""
+        table = self._variation.table if rows is None else as_table(rows)
+        asked = self._variation.encode(table, extrapolate)
+        return decide(self._tree, binned(asked.matrix, self._cuts))
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        """A row is treated if any of these holds."""
+        return tuple(
+            " and ".join(path.values()) or "always" for path in self._paths(self._tree, {})
+        )
+
+    def _paths(self, node: Node, path: dict[tuple[int, bool], str]) -> Iterator[dict[Any, str]]:
+        if isinstance(node, bool):
+            yield from [path] * node
+            return
+        for child, is_low in ((node.low, True), (node.high, False)):
+            condition = self._condition(node.column, node.cut, is_low)
+            yield from self._paths(child, path | {(node.column, is_low): condition})
+
+    def _condition(self, column: int, cut: int, is_low: bool) -> str:
+        covariates = self._variation.covariates
+        label, name = covariates.labels[column], covariates.sources[column]
+        if label == f"{name} is missing":
+            return f"{name} is {'not ' * is_low}missing"
+        if label != name:
+            return f"{name} is {'not ' * is_low}{label[len(name) + 1 :]}"
+        value = self._variation.table.column(name).label(self._cuts[column][cut])
+        shown = f"{value:.6g}" if isinstance(value, float) else value
+        return f"{name} {'<=' if is_low else '>'} {shown}"
+
+    def blocks(self) -> list[Block]:
+        study = self._variation.study
+        given = study.design.treatment.describe(study.target.settings[1])
+        cost = (
+            f"the cost in {self.cost}" if isinstance(self.cost, str) else f"a cost of {self.cost:g}"
+        )
+        lead = f"Among {study.target.population}, at {cost}, give {given} to"
+        rule: list[Block] = [f"{lead} {'everybody' if self._tree else 'nobody'}."]
+        if not isinstance(self._tree, bool):
+            rule = [f"{lead} the {self.share_treated:.0%} for whom:", Bullets(self.rules)]
+        gains = {"treating nobody": self.gain, "treating everybody": self.gain_over_everybody}
+        return [
+            Heading("Whom to treat"),
+            *rule,
+            Grid(
+                ["against", "net gain a row", "95% interval"],
+                [[k, *shown(g)] for k, g in gains.items()],
+            ),
+            "Each row is scored under the rule that the other folds chose.",
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        gains = {"gain": self.gain, "gain_over_everybody": self.gain_over_everybody}
+        return plain(
+            {"rules": self.rules, "cost": self.cost, "share_treated": self.share_treated}
+            | {
+                name: {"value": g.value, "std_error": g.std_error, "interval": g.interval(0.95)}
+                for name, g in gains.items()
+            }
+        )
+
+
+def _costs(variation: Variation, cost: float | str) -> np.ndarray | float:
+    if not isinstance(cost, str):
+        if not isinstance(cost, Real) or not np.isfinite(float(cost)):
+            raise OptionError(f"cost takes a number or a column's name, not {cost!r}.")
+        return float(cost)
+    column = variation.table.column(cost).take(variation.study.design.rows)
+    if column.kind != "number" or column.missing.any():
+        raise DataError(f"The cost in {cost!r} must be a number in every row.")
+    return column.values

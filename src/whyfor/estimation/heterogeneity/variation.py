@@ -1,0 +1,177 @@
+"""From an estimate to a model of each row's effect, and from the user's rows to its inputs."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from whyfor.errors import DataError, NoOverlap, OptionError, listing
+from whyfor.estimation.aipw import AIPW, AIPWFit
+from whyfor.estimation.heterogeneity.blend import blended
+from whyfor.estimation.heterogeneity.learners import RowLearner
+from whyfor.estimation.heterogeneity.signals import (
+    RowEffects,
+    Signals,
+    contrast_of,
+    learn,
+    only_columns,
+)
+from whyfor.estimation.overlap import MATERIAL_SHARE, Overlap
+from whyfor.estimation.study import Study
+from whyfor.identification.adjustment import Criterion
+from whyfor.learners import Covariates, cross_fit
+from whyfor.runtime import serial_blas
+from whyfor.table import Encoder, Table
+
+# A row is far out when it lies beyond the data by this share of a covariate's range.
+_FAR_OUT = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Variation:
+    """How an effect varies with the `modifiers`, or with every covariate if there are none."""
+
+    study: Study
+    table: Table
+    modifiers: tuple[str, ...]
+
+    @classmethod
+    def of(cls, study: Study, table: Table, modifiers: tuple[str, ...]) -> "Variation":
+        design = study.design
+        if study.target.scale != "difference":
+            raise OptionError("Effects for rows are differences. Use .compare(scale='difference').")
+        if hasattr(study.fit, "row_effects"):
+            if modifiers:
+                raise OptionError(
+                    f"{study.estimator.name} is fitted already. Name the modifiers in "
+                    "method=External(estimator, modifiers=...)."
+                )
+        elif design.estimand.strategy != "adjustment":
+            raise OptionError(
+                f"Effects for rows need the adjustment strategy, not {design.estimand.strategy}. "
+                "Use .by(column) for groups."
+            )
+        elif not (modifiers or design.covariates.width):
+            raise OptionError("Nothing is adjusted for, so name the columns in modifiers=.")
+        if added := [name for name in modifiers if name not in design.encoder.names]:
+            study = _also_adjusted(study, table, added)
+        return cls(study, table, modifiers)
+
+    @cached_property
+    def _columns(self) -> np.ndarray | None:
+        sources = self.study.design.covariates.sources
+        if not self.modifiers or set(sources) <= set(self.modifiers):
+            return None
+        return np.flatnonzero(np.isin(sources, self.modifiers))
+
+    @cached_property
+    def covariates(self) -> Covariates:
+        """The design's rows, in the columns that the effect may use."""
+        covariates = self.study.design.covariates
+        return covariates if self._columns is None else only_columns(covariates, self._columns)
+
+    @cached_property
+    def signals(self) -> Signals:
+        study, design = self.study, self.study.design
+        if not design.treatment.is_discrete or design.estimand.strategy != "adjustment":
+            raise OptionError(
+                "Tests and policies for rows need a treatment with levels, and the adjustment "
+                "strategy. Use .by(column) for groups."
+            )
+        with serial_blas():
+            fit = study.fit if isinstance(study.fit, AIPWFit) else AIPW().fit(design, study.target)
+        assert isinstance(fit, AIPWFit)
+        return Signals(fit, study.target, self._columns)
+
+    @cached_property
+    def model(self) -> RowEffects:
+        study, design = self.study, self.study.design
+        with serial_blas():
+            if hasattr(study.fit, "row_effects"):
+                return study.fit.row_effects()
+            if isinstance(study.estimator, RowLearner):
+                return study.estimator.row_effects(self.signals)
+            if design.treatment.is_discrete:
+                return blended(self.signals)
+            name, model = (
+                design.outcome_column.name,
+                getattr(study.estimator, "outcome_model", "auto"),
+            )
+            outcomes = cross_fit(
+                model, design.task(name, design.outcome, treatment=design.treatment)
+            )
+            whole = RowEffects.of(outcomes, contrast_of(design, study.target))
+            if self._columns is None:
+                return whole
+            return learn("auto", design, self.covariates, whole.held_out(), design.weights)
+
+    def encode(self, rows: Table, extrapolate: bool = False) -> Covariates:
+        """The model's inputs for these rows, unless many lie where the data say nothing."""
+        covariates, design = self.covariates, self.study.design
+        encoder = design.encoder
+        if self._columns is not None:
+            names = [name for name in encoder.names if name in self.modifiers]
+            encoder = Encoder.fit([self.table.column(name).take(design.rows) for name in names])
+        columns = [rows.column(name) for name in encoder.names]
+        asked = covariates.like(encoder.encode(columns, np.arange(len(rows))))
+        if not (extrapolate or self.study.target.extrapolate):
+            self._refuse_far_out(asked)
+            self._refuse_unsupported(asked)
+        return asked
+
+    def _refuse_far_out(self, asked: Covariates) -> None:
+        known, far = self.covariates.matrix, np.zeros(len(asked), bool)
+        names: list[str] = []
+        for name, own, new in zip(self.covariates.sources, known.T, asked.matrix.T, strict=True):
+            low, high = own.min(), own.max()
+            beyond = np.maximum(low - new, new - high) > _FAR_OUT * (high - low)
+            far, names = far | beyond, names + [name] * bool(beyond.any())
+        if far.mean() >= MATERIAL_SHARE:
+            raise NoOverlap(
+                f"{far.sum():,} of these {len(far):,} rows lie far outside the data on "
+                f"{listing(dict.fromkeys(names))}. {_ONWARD}",
+                tuple(dict.fromkeys(names)),
+            )
+
+    def _refuse_unsupported(self, asked: Covariates) -> None:
+        """An effect among the treated, say, vouches only for rows that are like the treated."""
+        design, target = self.study.design, self.study.target
+        if target.population.name in ("all", "compliers") or self._columns is not None:
+            return
+        overlap, everyone = Overlap(design), replace(target.population, name="all")
+        if not (support := overlap.of(everyone, target.settings)).is_lacking:
+            return
+        start, end = (design.treatment.arms == design.treatment.arm_of(s) for s in target.settings)
+        task = design.task(design.treatment.name, np.where(start | end, end, np.nan))
+        with serial_blas():
+            chance = cross_fit("auto", task).predict(asked)[:, 0]
+        usual = end.sum() / (start | end).sum()
+        thin = (chance < min(0.02, usual / 10)) | (1 - chance < min(0.02, (1 - usual) / 10))
+        if thin.mean() >= MATERIAL_SHARE / 2:
+            raise NoOverlap(
+                f"The data cannot show an effect for {thin.sum():,} of these {len(thin):,} rows. "
+                f"Of all rows in the data, {support}. {_ONWARD}",
+                support.columns,
+            )
+
+
+_ONWARD = "Leave them out, or go ahead on the models alone with extrapolate=True."
+
+
+def _also_adjusted(study: Study, table: Table, names: list[str]) -> Study:
+    """The same study with more covariates, where the graph allows them."""
+    design, estimand = study.design, study.design.estimand
+    graph, objection = estimand.graph, None
+    columns = [table.column(name).take(design.rows) for name in (*design.encoder.names, *names)]
+    if {estimand.outcome, *estimand.treatments, *graph.descendants(estimand.treatments)} & {*names}:
+        objection = "A modifier must not be, or follow from, the treatment or the outcome."
+    elif drawn := [name for name in names if name in graph]:
+        objection = Criterion(estimand.question).objection([*estimand.adjustment, *drawn])
+    if objection:
+        raise DataError(f"Effects that vary with {listing(names)} would be biased. {objection}")
+    encoder = Encoder.fit(columns)
+    matrix = encoder.encode(columns, np.arange(len(design)))
+    covariates = Covariates.of(matrix, encoder.labels, encoder.sources)
+    estimator = study.estimator if isinstance(study.estimator, RowLearner | AIPW) else AIPW()
+    wider = replace(design, covariates=covariates, encoder=encoder)
+    return Study.run(wider, study.target, estimator)

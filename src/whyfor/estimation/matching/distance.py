@@ -1,0 +1,118 @@
+"""Nearest-neighbour matching on the covariates (Abadie and Imbens 2006, 2011)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyfor.errors import OptionError, choose, listing, suggestion
+from whyfor.estimation.design import Design
+from whyfor.estimation.matching.fit import matching_supports
+from whyfor.estimation.matching.matches import Matches, cells_of
+from whyfor.estimation.matching.search import Rule, nearest, nearest_in_blocks
+from whyfor.estimation.matching.variance import NeighbourFit, Neighbours
+from whyfor.estimation.protocol import Fit, Supports
+from whyfor.estimation.target import Target
+from whyfor.graph import as_names
+from whyfor.stats.linear import pseudo_inverse
+
+DISTANCES = ("standardised", "mahalanobis", "euclidean")
+_ROWS_FOR_A_SLOPE = 3
+
+
+@dataclass(frozen=True)
+class Matching(Neighbours):
+    """`distance` is "standardised" (each covariate in standard deviations), "mahalanobis", or
+    "euclidean" (in the covariates' own units). Matches agree on every covariate in `exact`.
+
+    `bias_correction` removes, by a regression on the matched rows, what differences remain
+    between a row and its matches. The other settings are those of `Neighbours`.
+    """
+
+    distance: str = "standardised"
+    exact: str | Sequence[str] = ()
+    bias_correction: bool = True
+
+    name = "matching"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        choose("distance", self.distance, DISTANCES)
+        object.__setattr__(self, "exact", as_names(self.exact))
+
+    @property
+    def supports(self) -> Supports:
+        return matching_supports(extrapolation=self.bias_correction)
+
+    def fit(self, design: Design, target: Target) -> Fit:
+        return _DistanceFit(self, design, target)
+
+
+class _DistanceFit(NeighbourFit):
+    def __init__(self, settings: Matching, design: Design, target: Target) -> None:
+        covariates = design.covariates
+        for name in (name for name in settings.exact if name not in design.encoder.names):
+            raise OptionError(
+                f"exact names {name!r}, which is not adjusted for. "
+                f"{suggestion(name, design.encoder.names)}"
+            )
+        exact = np.isin(covariates.sources, settings.exact)
+        self._blocks = cells_of(covariates.matrix[:, exact])[0] if exact.any() else None
+        self._points = _positions(design, ~exact, settings.distance)
+        self._features = covariates.with_intercept()
+        self._trends: dict[int, np.ndarray] = {}
+        self.has_outcome_model = settings.bias_correction
+        self.restriction = f"with the same {listing(settings.exact)}" * bool(settings.exact)
+        super().__init__(settings, design, target)
+        self.description = f"matching to {settings.describe()} by {settings.distance} distance"
+        self.description += ", with bias correction" * settings.bias_correction
+        self.assumptions = (
+            "Close matches: what differences remain between matched rows "
+            + (
+                "move the outcome in a straight line."
+                if self.has_outcome_model
+                else "are harmless."
+            ),
+        )
+        if np.ptp(design.weights):
+            self.assumptions += ("The weights depend only on the covariates and the treatment.",)
+        if settings.bias_correction and not all(map(self._can_correct, self.compared)):
+            self.notes += ("An arm has too few rows for the bias correction, and goes without.",)
+
+    def search(self, index: int, seekers: np.ndarray, donors: np.ndarray, rule: Rule) -> Matches:
+        if self._blocks is None:
+            return nearest(self._points[seekers], self._points[donors], rule)
+        return nearest_in_blocks(self._points, self._blocks, seekers, donors, rule)
+
+    def expected(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.regressed(self._features, index)
+
+    def _can_correct(self, index: int) -> bool:
+        arm = self.arm(index)
+        return not len(arm.seekers) or len(arm.donors) >= 2 * self._features.width
+
+    def trend(self, index: int) -> np.ndarray:
+        arm, features = self.arm(index), self._features
+        if not (self.has_outcome_model and len(arm.seekers) and self._can_correct(index)):
+            return super().trend(index)
+        if index not in self._trends:
+            uses, weights = arm.uses(self.shares), np.zeros(len(self.design))
+            enough = np.count_nonzero(uses) >= _ROWS_FOR_A_SLOPE * features.width
+            weights[arm.donors] = uses if enough else arm.weights
+            slopes = pseudo_inverse(features.gram(weights)) @ features.cross(weights * self.outcome)
+            self._trends[index] = features.times(slopes)
+        return self._trends[index]
+
+
+def _positions(design: Design, columns: np.ndarray, distance: str) -> np.ndarray:
+    """Coordinates in which the distance is the straight one."""
+    covariates, rows = design.covariates, len(design)
+    columns = columns & (np.ptp(covariates.matrix, axis=0) > 0)
+    points = covariates.standardised()[:, columns]
+    if distance == "euclidean":
+        return np.ascontiguousarray(points * covariates.scale[columns])
+    if distance == "mahalanobis" and columns.any():
+        spreads, axes = np.linalg.eigh(points.T @ points / rows)
+        kept = spreads > 1e-10 * spreads[-1]
+        points = points @ (axes[:, kept] / np.sqrt(spreads[kept]))
+    return np.ascontiguousarray(points * np.sqrt((rows - 1) / rows))

@@ -1,0 +1,97 @@
+"""Nearest-neighbour matching on the propensity score."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyfor.errors import OptionError
+from whyfor.estimation.design import Design
+from whyfor.estimation.matching.fit import matching_supports
+from whyfor.estimation.matching.matches import Matches
+from whyfor.estimation.matching.score import Score, replicate_scored
+from whyfor.estimation.matching.search import Rule, nearest
+from whyfor.estimation.matching.variance import NeighbourFit, Neighbours
+from whyfor.estimation.protocol import Fit, Supports
+from whyfor.estimation.replicates import Replicates
+from whyfor.estimation.target import Target
+from whyfor.learners import Model, check_model, describe_model
+from whyfor.stats.blocks import Blocks
+from whyfor.stats.inference import Uncertainty
+from whyfor.stats.splines import cardinal_basis
+
+
+@dataclass(frozen=True)
+class PropensityMatching(Neighbours):
+    """Distances are in standard deviations of the score. Other settings are as in `Neighbours`.
+
+    With the "linear" (logistic) model the interval allows for fitting it, unless `score_is_known`.
+    Any other model is cross-fitted, and its score is taken as known.
+    """
+
+    treatment_model: Model = "linear"
+    score_is_known: bool = False
+
+    name = "propensity_matching"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_model("treatment_model", self.treatment_model)
+        if self.allows_for_fitting and self.variance_neighbours != Neighbours.variance_neighbours:
+            raise OptionError("variance_neighbours needs score_is_known=True.")
+
+    @property
+    def allows_for_fitting(self) -> bool:
+        return self.treatment_model == "linear" and not self.score_is_known
+
+    @property
+    def supports(self) -> Supports:
+        # A match on the score alone says nothing of the weight that the matched row should have.
+        learnt = self.treatment_model != "linear"
+        return matching_supports(weights=False, folds=learnt, refits=1 if learnt else 10)
+
+    def fit(self, design: Design, target: Target) -> Fit:
+        return _ScoreFit(self, design, target, Score.of(design, self.treatment_model))
+
+
+class _ScoreFit(NeighbourFit):
+    def __init__(
+        self, settings: PropensityMatching, design: Design, target: Target, score: Score
+    ) -> None:
+        self._settings, self._score = settings, score
+        self.probabilities, self.assumptions = score.probabilities, score.assumptions(design)
+        self.description = (
+            f"matching to {settings.describe()} on the propensity score "
+            f"({describe_model(settings.treatment_model)} treatment model)"
+        )
+        super().__init__(settings, design, target)
+
+    def search(self, index: int, seekers: np.ndarray, donors: np.ndarray, rule: Rule) -> Matches:
+        score = self._score.balancing(index, self.target.population)
+        spread = score.std(ddof=1)
+        scale = 1 / spread if spread > 1e-12 else 0.0
+        return nearest(scale * score[seekers, None], scale * score[donors, None], rule)
+
+    def expected(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """A spline in the score's log odds."""
+        score = self._score.balancing(index, self.target.population).clip(1e-12, 1 - 1e-12)
+        log_odds, donors = np.log(score / (1 - score)), self.arm(index).donors
+        shares = np.linspace(0.01, 0.99, int(np.clip(len(donors) ** 0.25, 2, 8)))
+        knots = np.unique(np.quantile(log_odds[donors], shares, method="nearest").round(9))
+        knots = knots if len(knots) > 1 else np.append(knots, knots + 1)
+        features = Blocks(len(score), lambda rows: cardinal_basis(log_odds[rows], knots))
+        return self.regressed(features, index)
+
+    def fitting(self, index: int, noise: np.ndarray) -> np.ndarray | float:
+        if not self._settings.allows_for_fitting:
+            return 0.0
+        return self._score.fitting(self.design, self.target.population, noise)
+
+    def uncertainty(self, usual: Uncertainty) -> Uncertainty:
+        return usual if self._settings.allows_for_fitting else super().uncertainty(usual)
+
+    def replicate(self, replicates: Replicates) -> np.ndarray | None:
+        def means(design: Design, score: Score) -> list[float]:
+            fit = _ScoreFit(self._settings, design, self.target, score)
+            return [fit.mean(index) for index in fit.compared]
+
+        return replicate_scored(self.design, self._score, replicates, means)

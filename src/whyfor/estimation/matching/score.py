@@ -1,0 +1,128 @@
+"""The propensity score that rows are compared on, and what fitting it does to the error."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from whyfor.errors import Error
+from whyfor.estimation.design import Design
+from whyfor.estimation.propensity import Chances, logistic_propensity
+from whyfor.estimation.replicates import Replicates
+from whyfor.estimation.target import Population
+from whyfor.learners import Model
+from whyfor.runtime import parallel_map
+from whyfor.stats.blocks import Blocks, side_by_side, weighted_gram
+from whyfor.stats.linear import pseudo_inverse
+from whyfor.stats.logistic import LogisticFit, expit
+
+_QUICK_STEPS = 12
+_CURVATURE_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    probabilities: np.ndarray
+    logistic: tuple[Blocks, LogisticFit] | None = None
+    """None if the probabilities are to be taken as given."""
+
+    @classmethod
+    def of(cls, design: Design, model: Model) -> "Score":
+        if model != "linear":
+            return cls(Chances.cross_fitted(design, model).arms)
+        features, fit = logistic_propensity(design)
+        return cls(fit.probabilities, (features, fit))
+
+    def assumptions(self, design: Design) -> tuple[str, ...]:
+        line = (
+            f"Straight lines: the log odds of {design.treatment.name} are linear in the covariates."
+        )
+        return (line,) if self.logistic and design.covariates.width else ()
+
+    def balancing(self, index: int, population: Population) -> np.ndarray:
+        """The one number on which an arm can be made to resemble the population (Imbens 2000)."""
+        chances = self.probabilities
+        if chances.shape[1] == 2:
+            return chances[:, 1]
+        rivals = population.members(np.arange(chances.shape[1]))
+        rivals[index] = True
+        return chances[:, index] / np.maximum(chances @ rivals, 1e-300)
+
+    def fitting(
+        self, design: Design, population: Population, noise: np.ndarray
+    ) -> np.ndarray | float:
+        """The influence of rows through the logistic fit (Abadie and Imbens 2016).
+
+        `noise` is each row's weighted residual given the score. A fitted score balances what the
+        covariates explain of it, just as fitted weights do.
+        """
+        if self.logistic is None:
+            return 0.0
+        (features, fit), chances = self.logistic, self.probabilities
+        surprise = (design.treatment.arms[:, None] == np.arange(chances.shape[1])) - chances
+        tilted = (
+            population.gradient(chances) / np.maximum(population.tilt(chances), 1e-300)[:, None]
+        )
+        slopes = (chances * (tilted - 1) - surprise)[:, 1:] * noise[:, None]
+        steps = fit.inverse_information @ features.cross(slopes).T.ravel()
+        moves = features.times(steps.reshape(-1, features.width).T)
+        return (moves * surprise[:, 1:]).sum(axis=1) * design.weights
+
+
+def replicate_scored(
+    design: Design,
+    score: Score,
+    replicates: Replicates,
+    means: Callable[[Design, Score], list[float]],
+) -> np.ndarray | None:
+    """`means` in each replicate, with the logistic model refitted from a close start."""
+    if score.logistic is None or score.probabilities.shape[1] > 2:
+        return None
+    lines = side_by_side(np.ones(len(design)), design.covariates.standardised())
+    fitted = score.logistic[1].coefficients[:, 0]
+    # The replicates need the covariates only as `lines`, so they are spared the copying.
+    covariates = design.covariates
+    bare = replace(design, covariates=covariates.of(covariates.matrix[:, :0], ()), roles={})
+
+    def one(index: int) -> list[float]:
+        changed, features, start = replicates.design(bare, index), lines, fitted
+        if replicates.change == "covariate":
+            features, start = side_by_side(lines, changed.covariates.matrix), np.append(fitted, 0)
+        elif replicates.change == "treatment":
+            share = np.clip(changed.treatment.arms.mean(), 1e-9, 1 - 1e-9)
+            start = np.append(np.log(share / (1 - share)), np.zeros(len(fitted) - 1))
+        elif replicates.change == "weights":
+            kept = np.zeros(design.rows.max() + 1, bool)
+            kept[changed.rows] = True
+            features = lines.T.compress(kept[design.rows], axis=1).T
+        chance = _refit(features, changed.treatment.arms, changed.weights, start)
+        try:
+            if changed.arm_counts.min() < 2:
+                return [np.nan] * 2
+            if chance is None:
+                return means(changed, Score.of(replicates.design(design, index), "linear"))
+            return means(changed, Score(side_by_side(1 - chance, chance)))
+        except Error:
+            return [np.nan] * 2
+
+    if replicates.change not in ("covariate", "treatment", "weights"):
+        return None
+    return np.array(parallel_map(one, range(len(replicates)), "Re-estimating"))
+
+
+def _refit(
+    features: np.ndarray, arms: np.ndarray, weights: np.ndarray, start: np.ndarray
+) -> np.ndarray | None:
+    """Newton's method with the curvature held fixed. None if that does not soon converge."""
+    coefficients, chance = start, expit(features @ start)
+    some = slice(0, _CURVATURE_ROWS)
+    curvature = weighted_gram(features[some], weights[some] * chance[some] * (1 - chance[some]))
+    inverse = pseudo_inverse(curvature * (weights.sum() / weights[some].sum()))
+    for _ in range(_QUICK_STEPS):
+        gradient = (weights * (arms - chance)) @ features
+        # A step this short is a thousandth of a standard error.
+        if gradient @ inverse @ gradient < 1e-6 and np.abs(gradient).max() < 1:
+            return chance
+        coefficients = coefficients + inverse @ gradient
+        chance = expit(features @ coefficients)
+    return None

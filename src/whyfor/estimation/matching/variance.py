@@ -1,0 +1,123 @@
+"""The variance of nearest-neighbour matching (Abadie and Imbens 2006), and its settings."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+
+import numpy as np
+
+from whyfor.errors import DataError, OptionError
+from whyfor.estimation.design import Design
+from whyfor.estimation.matching.fit import MatchedFit
+from whyfor.estimation.matching.matches import Matches
+from whyfor.estimation.matching.search import Rule
+from whyfor.estimation.target import Target
+from whyfor.stats.inference import Uncertainty, Wald
+
+MAX_NEIGHBOURS = 1_000
+
+
+def check_count(option: str, value: object, least: int, most: int) -> None:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        raise OptionError(
+            f"{option} must be a whole number from {least} to {most:,}, not {value!r}."
+        )
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """Each row takes its `neighbours` nearest, with replacement, and all that tie with them.
+
+    Squared distances within `tolerance` tie. No match lies beyond the distance `caliper`. A row's
+    noise is measured among its `variance_neighbours` nearest in its own arm; with 0, all rows are
+    taken to be equally noisy.
+    """
+
+    neighbours: int = 1
+    caliper: float | None = None
+    tolerance: float = 1e-5
+    variance_neighbours: int = 4
+
+    def __post_init__(self) -> None:
+        check_count("neighbours", self.neighbours, 1, MAX_NEIGHBOURS)
+        check_count("variance_neighbours", self.variance_neighbours, 0, MAX_NEIGHBOURS)
+        limits = {
+            "tolerance": self.tolerance,
+            "caliper": 0 if self.caliper is None else self.caliper,
+        }
+        for option, value in limits.items():
+            if not isinstance(value, Real) or not 0 <= value < np.inf:
+                raise OptionError(f"{option} must be a number from 0 up, not {value!r}.")
+
+    def describe(self) -> str:
+        return "the nearest row" if self.neighbours == 1 else f"the {self.neighbours} nearest rows"
+
+
+class NeighbourFit(MatchedFit):
+    def __init__(self, settings: Neighbours, design: Design, target: Target) -> None:
+        self._neighbours = settings
+        if design.clusters is not None and settings.variance_neighbours != 4:
+            raise OptionError("variance_neighbours has no use with cluster=. Leave it out.")
+        fewest = min(design.arm_counts[design.treatment.arm_of(one)] for one in target.settings)
+        seeking = target.population.members(np.arange(len(design.arm_counts)))
+        for setting in target.settings:
+            index = design.treatment.arm_of(setting)
+            if np.delete(seeking, index).any() and design.arm_counts[index] < settings.neighbours:
+                raise DataError(
+                    f"neighbours={settings.neighbours} is more than an arm has rows: {fewest:,}."
+                )
+        if settings.caliper is not None:
+            within = f"within the caliper of {settings.caliper:g}"
+            self.restriction = f"{self.restriction} {within}".strip()
+        super().__init__(design, target)
+
+    @abstractmethod
+    def search(
+        self, index: int, seekers: np.ndarray, donors: np.ndarray, rule: Rule
+    ) -> Matches: ...
+
+    def find(self, index: int, seekers: np.ndarray, donors: np.ndarray) -> Matches:
+        settings = self._neighbours
+        rule = Rule(settings.neighbours, settings.tolerance, settings.caliper)
+        return self.search(index, seekers, donors, rule)
+
+    def uncertainty(self, usual: Uncertainty) -> Uncertainty:
+        """Clusters and ratios keep the interval from the influence values."""
+        if self.design.clusters is not None or not isinstance(usual, Wald):
+            return usual
+        start, end = self.compared
+        shares, squares = self.shares, (self.imputed(end) - self.imputed(start) - usual.value) ** 2
+        variance = shares**2 @ squares
+        for index in (start, end):
+            arm = self.arm(index)
+            # What a donor's noise adds by entering several rows' differences at once.
+            reuse = self.stands_for(index) ** 2 - shares[arm.donors] ** 2 - arm.uses(shares, 2)
+            reused = reuse > 1e-9 * shares.max() ** 2
+            if self._neighbours.variance_neighbours:
+                variance += reuse[reused] @ self._own_noise(index, reused)
+            else:
+                variance += reuse[reused].sum() * self._common_noise(squares)
+        return replace(usual, std_error=float(np.sqrt(variance)))
+
+    def _common_noise(self, squares: np.ndarray) -> float:
+        """Half the mean squared error of a matched pair's difference."""
+        total = self.shares @ squares
+        for index in self.compared:
+            arm = self.arm(index)
+            rest = (self.outcome - self.trend(index))[arm.donors]
+            total += self.shares[arm.seekers] @ (arm.average(rest**2) - arm.average(rest) ** 2)
+        return float(total / 2)
+
+    def _own_noise(self, index: int, wanted: np.ndarray) -> np.ndarray:
+        """The variance of the outcome among each wanted donor and its nearest fellows."""
+        donors, settings = self.arm(index).donors, self._neighbours
+        rule = Rule(settings.variance_neighbours + 1, settings.tolerance)
+        fellows = self.search(index, donors[wanted], donors, rule)
+        rest = (self.outcome - self.trend(index))[donors]
+        count, total, squares = (fellows.collect(rest**power) for power in range(3))
+        noise = (squares - total**2 / count).clip(0) / np.maximum(count - 1, 1)
+        return np.where(count > 1, noise, rest.var())
