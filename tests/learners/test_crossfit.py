@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -35,6 +37,14 @@ def test_the_automatic_model_finds_curves_and_interactions():
     fit = cross_fit("auto", problem)
     assert np.std(fit.held_out[:, 0] - truth(inputs)) < 0.35
     assert np.std(fit.predict(problem.covariates.like(new))[:, 0] - truth(new)) < 0.35
+
+
+def test_very_uneven_folds():
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(30_000, 1))
+    problem = task(inputs[:, 0] + rng.normal(size=30_000), inputs)
+    fit = cross_fit("auto", replace(problem, folds=np.arange(30_000) > 1000))
+    assert np.std(fit.held_out - inputs) < 0.15
 
 
 @given(st.lists(st.floats(0.2, 2), min_size=1, max_size=10))

@@ -21,7 +21,7 @@ _BOOSTING_ROWS = 200_000
 _ROWS_AT_ONCE = 20_000
 _STOPPING_SHARE = 0.2
 _STOPPING_ROWS = 6_000
-_FEW_ROWS = 20_000
+_FEW_ROWS = 25_000
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def _fit_candidates(task: Task, fold: int, terms: Terms, booster: Booster | None
     for rows in (used[part] for part in row_slices(len(used), covariates.width)):
         some = covariates.like(take_rows(covariates.matrix, rows))
         additive[rows] = task.as_treated(terms.predict(some, coefficients), rows)
-    small = len(training) < _FEW_ROWS
+    small = task.known.sum() < _FEW_ROWS
 
     def boost(start: np.ndarray, arm: int | None = None) -> Trees:
         learn, judge = [
