@@ -156,7 +156,7 @@ def sachs():
     return None
 
 
-def error(models=12, cases_each=12):
+def error(models=20, cases_each=12):
     """RMSE over sets of one and two causes that were on, with six causes and 1,000 rows."""
     header("Truth", "Authors", "whyfor, graph", "Ratio", "whyfor, order", "Ratio", "Withheld")
     for kind in ("noisy OR", "interaction", "logistic"):

@@ -115,9 +115,11 @@ def test_the_form_is_chosen_on_the_data():
 def test_a_long_order_keeps_the_predecessors_that_matter():
     rng = np.random.default_rng(0)
     data = {f"x{i}": rng.integers(0, 2, 3000) for i in range(16)}
-    data["y"] = rng.random(3000) < 0.1 + 0.4 * data["x2"] + 0.3 * data["x11"]
+    data["y"] = rng.random(3000) < 0.1 + 0.4 * data["x2"] + 0.3 * (data["x11"] ^ data["x5"])
     model = wf.SCM.fit(list(data), data)
-    assert {"x2", "x11"} <= set(model.graph.parents["y"]) and len(model.graph.parents["y"]) < 11
+    assert {"x2", "x5", "x11"} <= set(model.graph.parents["y"]) and len(
+        model.graph.parents["y"]
+    ) < 6
     assert "left out" in model.notes[0]
 
 

@@ -48,16 +48,16 @@ class Answer(Result):
         """For the sampling error of the value, under the same assumptions as the value."""
         if self.value is None:
             return None
-        return self._widened((self.value, self.value), self.draws, level)
+        return self._widened((self.value, self.value), self.draws, level, self.assumes_monotonicity)
 
     def bounds_interval(self, level: float = 0.95) -> tuple[float, float]:
         """The bounds, widened for sampling error."""
         return self._widened(self.bounds, self.bound_draws, level)
 
     def _widened(
-        self, ends: tuple[float, float], draws: np.ndarray, level: float
+        self, ends: tuple[float, float], draws: np.ndarray, level: float, imposed: bool = False
     ) -> tuple[float, float]:
-        low, high = outer_quantiles(np.array(ends), draws, level)
+        low, high = outer_quantiles(np.array(ends), draws, level, imposed)
         if not self.exact:
             from whyfor.stats.inference import critical_value
 
@@ -66,8 +66,10 @@ class Answer(Result):
                 ends[0] - np.hypot(ends[0] - low, margin),
                 ends[1] + np.hypot(high - ends[1], margin),
             )
-        floor = 0.0 if min(self.bounds[0], self.bound_draws.min(initial=0)) >= 0 else -1.0
-        return max(float(low), floor), min(float(high), 1.0)
+        # An answer that can have only one sign keeps it.
+        seen = np.concatenate([self.bounds, self.bound_draws.ravel(), draws.ravel()])
+        floor, ceiling = -float(seen.min() < -1e-12), float(seen.max() > 1e-12)
+        return max(float(low), floor) + 0.0, min(float(high), ceiling)
 
     def blocks(self) -> list[Block]:
         rows = []
@@ -98,8 +100,14 @@ class Answer(Result):
         return plain({name: getattr(self, name) for name in names} | intervals)
 
 
-def outer_quantiles(ends: np.ndarray, draws: np.ndarray, level: float) -> np.ndarray:
-    """The low quantile of `draws[0]` and the high one of `draws[1]`, never inside `ends`."""
+def outer_quantiles(
+    ends: np.ndarray, draws: np.ndarray, level: float, imposed: bool = False
+) -> np.ndarray:
+    """The low quantile of `draws[0]` and the high one of `draws[1]`, never inside `ends`.
+
+    Where monotonicity was `imposed` it pushes the draws away from zero, so the interval then
+    reaches at least as far toward zero as away from it.
+    """
     if not isinstance(level, Real) or not 0 < level < 1:
         raise OptionError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     count = draws.shape[-1]
@@ -107,7 +115,11 @@ def outer_quantiles(ends: np.ndarray, draws: np.ndarray, level: float) -> np.nda
         return ends
     rank = max(int((count + 1) * (1 - level) / 2 + 1e-9), 1)
     low, high = np.sort(draws[0])[..., rank - 1], np.sort(draws[1])[..., -rank]
-    return np.array([np.minimum(low, ends[0]), np.maximum(high, ends[1])])
+    down, up = np.maximum(ends[0] - low, 0), np.maximum(high - ends[1], 0)
+    if imposed:
+        reach = np.maximum(down, up)
+        down, up = np.where(ends[0] > 0, reach, down), np.where(ends[1] < 0, reach, up)
+    return np.array([ends[0] - down, ends[1] + up])
 
 
 def span(ends: Any) -> str:

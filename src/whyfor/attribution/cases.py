@@ -116,7 +116,7 @@ def _describe(
     chances, errors, kind = network.score(live, members, with_draws=True)
     value, doubted = chances[:, 0], chances[:, -2:].T
     draws = np.broadcast_to(chances[:, 1:-2], (2, *chances[:, 1:-2].shape))
-    ends = outer_quantiles(np.array([value, value]), draws, level) - value
+    ends = outer_quantiles(np.array([value, value]), draws, level, imposed=True) - value
     low, high = (doubted + [[-1], [1]] * np.hypot(ends, 2 * errors)).clip(0, 1)
     value, alone = value[kind], [value[kind]]
     if len(members) > 1:

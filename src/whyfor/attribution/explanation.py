@@ -244,7 +244,9 @@ def candidates_for(model: SCM, outcome: str, causes: Names | None) -> frozenset[
     graph = model.graph
     upstream = graph.ancestors(outcome)
     candidates = upstream - {outcome} if causes is None else frozenset(model.find(causes))
-    if strays := sorted(candidates - (upstream - {outcome})):
+    strays = sorted(candidates - (upstream - {outcome}))
+    candidates -= set(strays)
+    if strays and (not model.screened or outcome in strays or not candidates):
         raise GraphError(f"No path leads from {listing(strays, 'or')} to {outcome}. Leave it out.")
     if not candidates:
         raise GraphError(f"{outcome} has no causes to choose from. Add edges that lead to it.")

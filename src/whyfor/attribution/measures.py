@@ -150,8 +150,12 @@ def _compare(
         note = f"In the graph, no path leads from {listing(arms[0], 'or')} to {outcome}."
         judge(model, outcome, monotone)
         none = np.zeros((2, engine.free_laws(model, twins[0])[outcome].parameters.shape[1] - 1))
-        return Answer(title, question, (0.0, 0.0), 0.0, notes=(note,), draws=none, bound_draws=none)
-    return _answer(title, question, model, twins, monotone)
+        answer = Answer(
+            title, question, (0.0, 0.0), 0.0, notes=(note,), draws=none, bound_draws=none
+        )
+    else:
+        answer = _answer(title, question, model, twins, monotone)
+    return replace(answer, notes=(*answer.notes, *model.notes))
 
 
 def _answer(

@@ -66,7 +66,7 @@ def check_monotonicity(model: SCM, outcome: str) -> Monotonicity:
     """Test the outcome and its ancestors, with a false alarm in at most 5% of samples in all."""
     outcome = one_node(model, outcome, "outcome")
     graph = model.graph
-    nodes = sorted(node for node in graph.ancestors(outcome) if graph.parents[node])
+    nodes = dict.fromkeys(node for node in sorted(graph.ancestors(outcome)) if graph.parents[node])
     tests = {
         (parent, node): p_values
         for node in nodes
@@ -74,7 +74,9 @@ def check_monotonicity(model: SCM, outcome: str) -> Monotonicity:
             graph.parents[node], mechanism(model, node).directions, strict=True
         )
     }
-    labels, objections, level = _Labels(), [], _LEVEL / max(len(tests), 1)
+    # Edges that were screened out had their chance to raise an alarm too.
+    tried = len(tests) + sum(head in nodes for _, head in model.screened)
+    labels, objections, level = _Labels(), [], _LEVEL / max(tried, 1)
     # The clearest edges settle the labels. An edge that shows nothing is read as it is coded.
     for (parent, node), (raises, lowers) in sorted(tests.items(), key=lambda t: (min(t[1]), t[0])):
         clear, opposed = min(raises, lowers) < level, lowers < min(raises, max(level, _TO_RELABEL))

@@ -17,6 +17,7 @@ _FEWEST_LOGISTIC_PARENTS = 4
 _THIN_CELL = 5
 _CLEARLY_BETTER = 2.0
 _ROWS_TO_RULE_OUT = 20
+_PULL_IN_DRAWS = 0.125
 _EDGE = 1e-9
 
 
@@ -138,11 +139,11 @@ class Fitted(BinaryMechanism):
         if self.pull == np.inf:
             # A row that the regression knows less well than one observation would is unknown.
             return Lookup(centre, (cells.size > 0) | (cells.design().quadratic(self.spread) < 1))
-        on, total = _posterior(cells, centre, self.pull)
-        draws = random.beta(on[:, 1:], total[:, None] - on[:, 1:])
-        law = Lookup(
-            np.column_stack([on[:, 0] / total, draws.clip(_EDGE, 1 - _EDGE)]), cells.size > 0
-        )
+        on, total = _posterior(cells, centre[:, :1], self.pull)
+        # The draws lean less on the regression, so that intervals survive its being wrong.
+        drawn_on, drawn_total = _posterior(cells, centre[:, 1:], self.pull * _PULL_IN_DRAWS)
+        draws = random.beta(drawn_on, drawn_total[:, None] - drawn_on).clip(_EDGE, 1 - _EDGE)
+        law = Lookup(np.hstack([on / total[:, None], draws]), cells.size > 0)
         return _monotone(law, signs, total) if signs else law
 
 

@@ -7,16 +7,17 @@ import numpy as np
 from whyfor.binding import Binding
 from whyfor.errors import DataError, OptionError, choose, listing
 from whyfor.graph import Graph
+from whyfor.graph.structure import Edge
 from whyfor.runtime import parallel_map
 from whyfor.scm.binary import Fitted
-from whyfor.scm.cells import Cells, Regression, Sample
+from whyfor.scm.cells import MAX_TABLE_PARENTS, Cells, Regression, Sample
+from whyfor.scm.direction import fitted_directions
 from whyfor.scm.switch import Switch, Threshold, is_graded
 from whyfor.table import Table
 
 Thresholds = Threshold | Mapping[str, Threshold] | None
 
-_PREDECESSORS_KEPT = 8
-_WORTH_KEEPING = 2.0
+_LEVEL = 0.05
 
 
 def usable_rows(
@@ -69,25 +70,21 @@ def encode_nodes(
     return variables, values
 
 
-def screen_predecessors(
-    graph: Graph, values: Mapping[str, np.ndarray], sample: Sample
-) -> tuple[Graph, list[str]]:
-    """Late in a long order, keep the likeliest few predecessors and all that clearly matter."""
+def idle_edges(graph: Graph, values: Mapping[str, np.ndarray], sample: Sample) -> list[Edge]:
+    """Late in a long order, the predecessors that show no effect, overall or beside another."""
 
-    def idle(node: str) -> list[tuple[str, str]]:
+    def idle(node: str) -> list[Edge]:
         parents = graph.parents[node]
         cells = Cells.count([values[parent] for parent in parents], values[node], sample)
-        strength = np.abs(Regression.of(cells).z_scores)
-        weakest = np.argsort(-strength, kind="stable")[_PREDECESSORS_KEPT:]
-        return [(parents[j], node) for j in weakest if strength[j] < _WORTH_KEEPING]
+        fit = Regression.of(cells)
+        # Schwarz's criterion for the slopes, and Bonferroni for the tests within groups.
+        shown = fit.z_scores**2 > np.log(cells.mass.sum())
+        shown |= fitted_directions(cells, fit).min(axis=1) < _LEVEL / len(parents)
+        shown[np.abs(fit.z_scores).argmax()] = True
+        return [(parent, node) for parent, kept in zip(parents, shown, strict=True) if not kept]
 
-    crowded = [node for node in graph.order if len(graph.parents[node]) > _PREDECESSORS_KEPT]
-    edges = [edge for some in parallel_map(idle, crowded, "Choosing parents") for edge in some]
-    note = (
-        f"Of the edges that the order allows, {len(edges):,} show no effect in a logistic "
-        "regression and are left out. Intervals do not allow for that choice."
-    )
-    return (graph.without(edges), [note]) if edges else (graph, [])
+    crowded = [node for node in graph.order if len(graph.parents[node]) > MAX_TABLE_PARENTS]
+    return [edge for some in parallel_map(idle, crowded, "Choosing parents") for edge in some]
 
 
 def fit_mechanisms(

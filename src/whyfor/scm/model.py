@@ -37,6 +37,8 @@ class SCM(Result):
     """The column of weights or counts."""
     distorted: frozenset[str] = frozenset()
     """The nodes that sway which rows were selected into the data."""
+    screened: tuple[tuple[str, str], ...] = ()
+    """The edges of a causal order that were left out for showing no effect."""
     notes: tuple[str, ...] = ()
     seed: int = 0
     library: nw.Implementation = nw.Implementation.POLARS
@@ -79,9 +81,12 @@ class SCM(Result):
         )
         variables, values = fitting.encode_nodes(table, binding, rows, sample, threshold)
         measured, distorted = _measured(binding.graph)
-        if ordered:
-            measured, screened = fitting.screen_predecessors(measured, values, sample)
-            notes += screened
+        if screened := fitting.idle_edges(measured, values, sample) if ordered else []:
+            measured = measured.without(screened)
+            notes.append(
+                f"Of the edges that the order allows, {len(screened):,} show no effect and are "
+                "left out. Weak causes may be among them, and intervals do not allow for that."
+            )
         return cls(
             graph=measured,
             variables=variables,
@@ -89,6 +94,7 @@ class SCM(Result):
             n=round(sample.mass.sum()),
             weights=column,
             distorted=distorted,
+            screened=tuple(screened),
             notes=(*binding.notes, *notes),
             seed=seed,
             library=nw.from_native(table.frame({"": [0]})).implementation,
