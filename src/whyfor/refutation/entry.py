@@ -10,6 +10,7 @@ from whyfor.estimation import Estimate
 from whyfor.refutation.agreement import Agreement
 from whyfor.refutation.balance import Balance
 from whyfor.refutation.bootstrap import Bootstrap
+from whyfor.refutation.designs import DESIGN_CHECKS
 from whyfor.refutation.graph import GraphCheck
 from whyfor.refutation.negative_control import NegativeControl
 from whyfor.refutation.overlap import Overlap
@@ -40,6 +41,7 @@ _ALL: list[EstimateCheck[Any]] = [
     DummyOutcome(),
     SimulatedOutcome(),
     Sensitivity(),
+    *DESIGN_CHECKS,
 ]
 
 

@@ -9,10 +9,11 @@ from whyfor.attribution import Case, Explanation
 from whyfor.attribution.summary import Summary
 from whyfor.estimation import Effect
 from whyfor.estimation.breakdown import Breakdown
+from whyfor.estimation.designs import DifferenceInDifferences, Discontinuity, SyntheticControl
 from whyfor.graph import Graph
 from whyfor.identification import Estimand
 from whyfor.refutation import Refutation, Refutations
-from whyfor.report import diagnostics
+from whyfor.report import designs, diagnostics
 from whyfor.report.causes import case_chart, population_chart
 from whyfor.report.drawing import draw_graph
 from whyfor.report.picture import SIZE, Picture
@@ -72,6 +73,47 @@ _ALL = [
         "Each point is a possible hidden confounder, and each line the difference that would "
         "remain after allowing for it. Past the red line none remains.",
         lambda check: check.name == "sensitivity" and "scale" in check.details,
+    ),
+    Plot(
+        "event_study",
+        DifferenceInDifferences,
+        designs.draw_event_study,
+        "The effect by time since treatment, against the hollow point. Thick bars are 95% "
+        "intervals, and thin ones hold for all periods at once. Before treatment they should "
+        "hold zero.",
+        designs.has_event_study,
+    ),
+    Plot(
+        "paths",
+        SyntheticControl,
+        designs.draw_paths,
+        "The treated beside their blend of donors. The two should agree up to the dotted line.",
+    ),
+    Plot(
+        "gaps",
+        SyntheticControl,
+        designs.draw_gaps,
+        "The gap of the treated from their blend, in blue, and that of placebos, in grey.",
+    ),
+    Plot(
+        "discontinuity",
+        Discontinuity,
+        designs.draw_jump,
+        "Mean outcomes in bins of the score, and a line on each side within the bandwidth, before "
+        "any covariates.",
+    ),
+    Plot(
+        "density",
+        Discontinuity,
+        designs.draw_density,
+        "How many rows have each score. A step at the cutoff suggests that units chose their side.",
+    ),
+    Plot(
+        "bandwidths",
+        Refutation,
+        designs.draw_bandwidths,
+        "The effect at other bandwidths, with robust 95% intervals.",
+        lambda check: "bandwidths" in check.details,
     ),
 ]
 

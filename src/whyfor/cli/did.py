@@ -1,0 +1,59 @@
+"""whyfor did"""
+
+from pathlib import Path
+
+from whyfor.cli.experiments import Outputs, run_design
+from whyfor.cli.identify import Several
+from whyfor.cli.inputs import FileOptions
+
+
+def did(
+    data: Path,
+    /,
+    *,
+    outcome: str,
+    treatment: str | None = None,
+    unit: str,
+    time: str,
+    cohort: str | None = None,
+    treated: Several = None,
+    start: str | None = None,
+    covariates: Several = None,
+    controls: str | None = None,
+    summary: str = "cohort",
+    anticipation: int = 0,
+    cross_sections: bool = False,
+    method: str = "callaway_santanna",
+    weights: str | None = None,
+    cluster: str | None = None,
+    missing: str | None = None,
+    seed: int = 0,
+    outputs: Outputs | None = None,
+    file: FileOptions | None = None,
+) -> None:
+    """Estimate and check an effect by difference-in-differences.
+
+    Args:
+        data: A CSV, Parquet or Excel file, with a row for each unit and period.
+        outcome: The column whose change is asked about.
+        treatment: A column that is on in the treated rows, or with --start marks the treated units.
+        unit: The column that tells units apart.
+        time: The period: numbers, dates, or text such as 2011-Q3.
+        cohort: In place of --treatment, a column with the first treated period of each unit.
+        treated: In place of --treatment, the treated units.
+        start: The first treated period, for --treated or --treatment.
+        covariates: Columns that trends may depend on.
+        controls: never (the default where there are such units) or not_yet.
+        summary: How to average the effects: cohort, simple, event or calendar.
+        anticipation: How many periods early the effect may begin.
+        cross_sections: Each period samples new rows from each unit.
+        method: callaway_santanna, or twfe for the regression with two-way fixed effects.
+        weights: A column of sampling weights.
+        cluster: A column that groups units which are not independent.
+        missing: drop keeps complete rows only.
+        seed: Sets the simulation of the joint bands.
+    """
+    arguments = dict(locals())
+    from whyfor.estimation import designs
+
+    run_design(designs.did, arguments, covariates or ())

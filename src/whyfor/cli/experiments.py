@@ -1,0 +1,53 @@
+"""What the commands for natural experiments share."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cyclopts import Parameter
+
+from whyfor.cli.identify import Several
+from whyfor.cli.inputs import FileOptions
+from whyfor.cli.output import show_blocks
+
+_COLUMNS = ("outcome", "treatment", "unit", "time", "cohort", "score", "weights", "cluster")
+
+
+@Parameter(name="*", group="Checks and output")
+@dataclass(frozen=True)
+class Outputs:
+    checks: Several = None
+    """The checks to run, or none."""
+    report: Path | None = None
+    """Also write a self-contained HTML page to this file."""
+    json: bool = False
+    """Print JSON, and nothing else."""
+
+
+def run_design(
+    design: Callable[..., Any], arguments: dict[str, Any], more_columns: Iterable[str] = ()
+) -> None:
+    """Read, estimate, check and print. `arguments` are those of the command."""
+    import json
+
+    from whyfor.refutation import refute
+
+    path, outputs = arguments.pop("data"), arguments.pop("outputs") or Outputs()
+    file = arguments.pop("file") or FileOptions()
+    if outputs.report is not None:
+        from whyfor import report
+
+        report.check_destination(outputs.report, [path])
+    named = [*filter(None, map(arguments.get, _COLUMNS)), *more_columns]
+    effect = design(file.read(path, named), **arguments)
+    names = outputs.checks and [
+        n for some in outputs.checks for n in some.split(",") if n != "none"
+    ]
+    checks = refute(effect, names, seed=arguments.get("seed", 0))
+    if outputs.report is not None:
+        report.save(outputs.report, effect, checks, inputs=[path])
+    if outputs.json:
+        print(json.dumps({"effect": effect.to_dict(), "checks": checks.to_dict()}, indent=2))
+    else:
+        show_blocks([*effect.blocks(), *checks.blocks()])

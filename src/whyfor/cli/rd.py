@@ -1,0 +1,52 @@
+"""whyfor rd"""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from whyfor.cli.experiments import Outputs, run_design
+from whyfor.cli.identify import Several
+from whyfor.cli.inputs import FileOptions
+
+
+def rd(
+    data: Path,
+    /,
+    *,
+    outcome: str,
+    score: str,
+    cutoff: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    treatment: str | None = None,
+    treated: str | None = None,
+    at_cutoff: str | None = None,
+    covariates: Several = None,
+    bandwidth: Annotated[list[float] | None, Parameter(consume_multiple=True)] = None,
+    kernel: str = "triangular",
+    weights: str | None = None,
+    cluster: str | None = None,
+    missing: str | None = None,
+    outputs: Outputs | None = None,
+    file: FileOptions | None = None,
+) -> None:
+    """Estimate and check an effect by regression discontinuity.
+
+    Args:
+        data: A CSV, Parquet or Excel file.
+        outcome: The column whose change is asked about.
+        score: The number or date that the rule looks at.
+        cutoff: The score at which the rule changes.
+        treatment: The treatment received, if the rule is not always followed.
+        treated: Without --treatment, the treated side: above (the default) or below.
+        at_cutoff: The side of scores that equal the cutoff: above (the default) or below.
+        covariates: Columns settled beforehand. They add precision, and are checked for jumps.
+        bandwidth: The window on each side, and optionally a second for the bias.
+        kernel: triangular, epanechnikov or uniform.
+        weights: A column of sampling weights.
+        cluster: A column that groups rows which are not independent.
+        missing: drop keeps complete rows only.
+    """
+    arguments = dict(locals())
+    from whyfor.estimation import designs
+
+    run_design(designs.discontinuity, arguments, covariates or ())

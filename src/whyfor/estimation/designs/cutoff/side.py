@@ -1,0 +1,173 @@
+"""Local polynomial fits on one side of a cutoff."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from whyfor.errors import DataError
+
+KERNELS = {"triangular": 2.576, "epanechnikov": 2.34, "uniform": 1.843}
+"""With the constant of each one's rule-of-thumb bandwidth."""
+_NEIGHBOURS = 3
+_SAME_DISTANCE = 1.5e-8
+
+
+class TooFewScores(DataError):
+    """A window holds too few different scores for the polynomial."""
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """Rows in order of their distance from the cutoff, so that a window is the first so many."""
+
+    sign: int
+    distances: np.ndarray
+    columns: np.ndarray
+    """One row for each variable: the outcome, the treatment if fuzzy, and then the covariates."""
+    weights: np.ndarray
+    clusters: np.ndarray | None
+    rows: np.ndarray
+    """Where each one is in the table."""
+    kernel: str
+
+    def take(self, chosen: np.ndarray | slice) -> "Side":
+        return replace(
+            self,
+            distances=self.distances[chosen],
+            columns=self.columns[:, chosen],
+            weights=self.weights[chosen],
+            clusters=None if self.clusters is None else self.clusters[chosen],
+            rows=self.rows[chosen],
+        )
+
+    def around(self, cutoff: float, split: int) -> tuple["Side", "Side"]:
+        """The rows before `split` and the rest, as the sides of a cutoff among the distances."""
+        near, far = self.take(slice(split - 1, None, -1)), self.take(slice(split, None))
+        columns = np.ascontiguousarray(near.columns)
+        return (
+            replace(near, sign=-1, distances=cutoff - near.distances, columns=columns),
+            replace(far, sign=1, distances=far.distances - cutoff),
+        )
+
+    @cached_property
+    def firsts(self) -> np.ndarray:
+        """The first row at each different score."""
+        return np.flatnonzero(np.diff(self.distances, prepend=-1))
+
+    def within(self, bandwidth: float) -> int:
+        """How many rows have any weight."""
+        if self.kernel == "uniform":
+            return int(np.searchsorted(self.distances, bandwidth, "right"))
+        return int(np.searchsorted(self.distances, bandwidth))
+
+    def fit(self, bandwidth: float, order: int) -> "LocalFit":
+        count = self.within(bandwidth)
+        if (scores := int(np.searchsorted(self.firsts, count))) <= order or count <= order + 1:
+            raise TooFewScores(
+                f"Only {count:,} rows with {scores:,} different scores lie within {bandwidth:.4g} "
+                f"{'above' if self.sign > 0 else 'below'} the cutoff, too few for a curve. Pass a "
+                "wider bandwidth=."
+            )
+        scaled, weights = self.distances[:count] / bandwidth, self.weights[:count]
+        if self.kernel != "uniform":
+            weights = weights * (1 - (scaled if self.kernel == "triangular" else scaled * scaled))
+        scaled *= self.sign
+        powers = np.empty((order + 1, count))
+        powers[0] = 1
+        for power in range(order):
+            np.multiply(powers[power], scaled, out=powers[power + 1])
+        weighted = powers * weights
+        return LocalFit(self, bandwidth, powers, weighted, np.linalg.pinv(weighted @ powers.T))
+
+    def surprises(self, count: int) -> np.ndarray:
+        """Each of the first rows less its nearest neighbours among them, scaled to its noise."""
+        firsts = self.firsts[: np.searchsorted(self.firsts, count)]
+        if len(firsts) < 1000:
+            return _less_neighbours(self.distances[:count], self.columns[:, :count], firsts)
+        # Only at the window's far end do the neighbours differ from those on the whole side.
+        tail = firsts[-3 * _NEIGHBOURS :]
+        part, changed = slice(tail[0], count), firsts[-_NEIGHBOURS - 1]
+        end = _less_neighbours(self.distances[part], self.columns[:, part], tail - tail[0])
+        return np.hstack([self._surprises[:, :changed], end[:, changed - tail[0] :]])
+
+    @cached_property
+    def _surprises(self) -> np.ndarray:
+        return _less_neighbours(self.distances, self.columns, self.firsts)
+
+
+@dataclass(frozen=True, eq=False)
+class LocalFit:
+    """A polynomial in the score over the bandwidth, fitted to every variable."""
+
+    side: Side
+    bandwidth: float
+    powers: np.ndarray
+    weighted: np.ndarray
+    inverse: np.ndarray
+
+    @property
+    def count(self) -> int:
+        return self.powers.shape[1]
+
+    @cached_property
+    def coefficients(self) -> np.ndarray:
+        """Powers by variables."""
+        return self.inverse @ (self.weighted @ self.side.columns[:, : self.count].T)
+
+    def smoother(self, power: int) -> np.ndarray:
+        """The weights whose sum with a variable is its coefficient."""
+        return self.inverse[power] @ self.weighted
+
+    def bias(self, power: int) -> float:
+        """How much of the first power that is left out ends up in a coefficient."""
+        return float(self.smoother(power) @ (self.powers[-1] * self.powers[1]))
+
+    def residuals(self, count: int) -> np.ndarray:
+        scaled = self.side.sign * self.side.distances[:count] / self.bandwidth
+        return self.side.columns[:, :count] - np.polynomial.polynomial.polyval(
+            scaled, self.coefficients
+        )
+
+    def noise(self, count: int) -> np.ndarray:
+        """What stands for the errors of the first rows. Neighbours may share a cluster's error."""
+        if self.side.clusters is None:
+            return self.side.surprises(count)
+        return self.residuals(count) * np.sqrt((count - 1) / (count - len(self.powers)))
+
+    def scatter(self) -> np.ndarray:
+        """The weighted products of the variables' residuals."""
+        residuals = self.residuals(self.count)
+        return (residuals * self.weighted[0]) @ residuals.T
+
+
+def covariance(influence: np.ndarray, clusters: np.ndarray | None) -> np.ndarray:
+    """From one row of influence values for each estimate."""
+    if clusters is None:
+        return influence @ influence.T
+    totals = np.array([np.bincount(clusters, row) for row in influence])
+    count = np.count_nonzero(np.bincount(clusters))
+    return totals @ totals.T * count / max(count - 1, 1)
+
+
+def _less_neighbours(distances: np.ndarray, columns: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """The variance estimator of Abadie and Imbens (2006). Ties in distance all count."""
+    edges, scores = np.append(firsts, len(distances)), distances[firsts]
+    padded = np.concatenate([[-np.inf], scores, [np.inf]])
+    low = np.arange(len(scores))
+    high = low + 1
+    for _ in range(_NEIGHBOURS):
+        wanting = edges[high] - edges[low] <= min(_NEIGHBOURS, len(distances) - 1)
+        inward, outward = scores - padded[low], padded[high + 1] - scores
+        nearest = np.minimum(inward, outward) * (1 + _SAME_DISTANCE)
+        low -= wanting & (inward <= nearest)
+        high += wanting & (outward <= nearest)
+    first, last = edges[low], edges[high]
+    if len(scores) < len(distances):
+        first, last = np.repeat(first, np.diff(edges)), np.repeat(last, np.diff(edges))
+    centred = columns - columns.mean(axis=1, keepdims=True)
+    running = np.zeros((len(columns), len(distances) + 1))
+    np.cumsum(centred, axis=1, out=running[:, 1:])
+    count = np.asarray(last - first)
+    totals = running.take(last, axis=1) - running.take(first, axis=1)
+    return (count * centred - totals) / np.sqrt(count * (count - 1.0))
