@@ -14,7 +14,7 @@ from benchmarks.harness import header, measure, row, speed_header, speed_row
 PEERS = ["dowhy==0.14"]
 
 ROWS, RUNS = 2_000, 200
-LARGE_ROWS, LARGE_RUNS = 100_000, 10
+LARGE_ROWS, LARGE_RUNS = 100_000, 20
 DOWHY_RUNS, DOWHY_SIMULATIONS = 5, 20
 DEFAULT_SET = ["graph", "overlap", "balance", "specification", "agreement", "placebo"]
 DEFAULT_SET += ["random_common_cause", "subset"]

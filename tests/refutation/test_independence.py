@@ -78,6 +78,13 @@ def test_units_order_and_symmetry_change_nothing():
     assert p_value([moved[1], moved[0], moved[3], moved[2]]) == pytest.approx(p_value(some), 0.02)
 
 
+def test_many_rare_levels_are_not_taken_for_evidence():
+    rng = np.random.default_rng(7)
+    for levels in (40, 10_000):
+        draws = [(rng.integers(0, levels, 300), rng.exponential(size=300)) for _ in range(40)]
+        assert sum(p_value([Variable(x, True), Variable(y)]) < 0.05 for x, y in draws) <= 4
+
+
 def test_degenerate_input():
     z, y = np.random.default_rng(6).normal(size=(2, 300))
     assert p_value([Variable(np.ones(300)), Variable(y)]) == 1

@@ -118,5 +118,5 @@ class World:
         fitted = np.isfinite(values)
         if fitted.sum() <= len(values) / 2:
             return None
-        error = max(float(np.median(errors[fitted])), 1e-9 * self._scale)
+        error = max(float(np.median(errors[fitted])), 1e-6 * self._scale)
         return Recovery(estimator.name, self.truth, values[fitted], error)

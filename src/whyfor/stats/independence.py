@@ -14,10 +14,10 @@ import numpy as np
 
 from whyfor.stats.blocks import row_products, side_by_side, weighted_gram
 from whyfor.stats.conditioning import Conditioning, Variable, curves, knot_count
-from whyfor.stats.linear import pseudo_inverse
 
 _SUSPICIOUS = 0.1
 _MOST_LEVELS = 12
+_ROWS_FOR_A_LEVEL = 5
 _FEWEST_SPARE_ROWS = 10
 _CACHED_ROWS = 1 << 19
 
@@ -91,21 +91,24 @@ class _Measure:
         correlations, squares = totals.sum(axis=0), self._weights**2
         if self._clusters is not None:
             totals = np.array([np.bincount(self._clusters, one) for one in totals.T]).T
-        # Not centred, which keeps the test cautious when a few rows or clusters carry the sum.
-        covariance = totals.T @ totals
-        # Two rare events that never meet would otherwise show almost no variance.
         floor = np.outer(squares @ first**2, squares @ second**2).ravel() / squares.sum()
-        covariance[np.diag_indices(len(floor))] = np.maximum(covariance.diagonal(), floor)
-        covariance /= 1 - min(used / len(totals), 0.5 if self._clusters is not None else 1)
+        # Not centred, which keeps the test cautious when a few rows or clusters carry the sum.
+        covariance = totals.T @ totals / np.sqrt(np.outer(floor, floor))
+        spare = 1 - min(used / len(totals), 0.5 if self._clusters is not None else 1)
         excess = np.sign(correlations) * np.maximum(np.abs(correlations) - margin, 0)
-        overall = _chi_squared_p(excess @ pseudo_inverse(covariance) @ excess, len(excess))
+        excess *= np.sqrt(spare / floor)
+        # Rare events that never meet show almost no variance, so none may fall below what
+        # independent residuals would have.
+        variances, directions = np.linalg.eigh(covariance)
+        statistic = np.sum((excess @ directions) ** 2 / np.maximum(variances, 1))
+        overall = _chi_squared_p(statistic, len(excess))
         if len(excess) == 1:
             return Dependence(float(correlations[0]), overall)
         largest = float(np.linalg.norm(correlations.reshape(first.shape[1], -1), 2))
         if any(self._variables[v].categorical and self._variables[v].levels > 2 for v in (x, y)):
             return Dependence(largest, overall)
         # Half of the level goes to a plain trend, which most dependence has.
-        trend = _chi_squared_p(excess[0] ** 2 / covariance[0, 0], 1)
+        trend = _chi_squared_p(excess[0] ** 2 / max(covariance[0, 0], 1), 1)
         curved = bool(overall < trend and largest > 1.5 * abs(correlations[0]))
         size = largest if curved else float(correlations[0])
         return Dependence(size, min(1.0, 2 * min(trend, overall)), curved)
@@ -118,6 +121,8 @@ class _Measure:
         variable, conditioning = self._variables[index], self._conditioning(given)
         is_label = variable.categorical and variable.levels > 2
         raw = variable.indicators(_MOST_LEVELS) if is_label else variable.line[:, None]
+        if is_label and not (raw := raw[:, raw.sum(axis=0) >= _ROWS_FOR_A_LEVEL]).size:
+            return raw
         features = left = conditioning.residuals(raw)
         if not is_label and variable.levels != 2:
             if left.std() < 1e-7:
