@@ -120,7 +120,7 @@ def search_job(causes, parents, how, cases=2000):
 
 def search():
     header("Best of 3", "Pruned, s", "Exhaustive, sharing sweeps, s", "Ratio", "Same sets")
-    for causes, parents in ((20, 3), (50, 2), (50, 3), (100, 2)):
+    for causes, parents in ((20, 2), (20, 3), (50, 2), (50, 3), (100, 2)):
         job = {"causes": causes, "parents": parents, "repeats": 2}
         pruned, full = (measure(search_job, how=how, **job) for how in ("pruned", "exhaustive"))
         title, ratio = f"{causes} causes, {parents} parents", full.seconds / pruned.seconds

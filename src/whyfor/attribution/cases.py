@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whyfor.attribution import frontier
+from whyfor.attribution import best_set, frontier
 from whyfor.attribution.answer import outer_quantiles
 from whyfor.attribution.network import Network
 from whyfor.attribution.summary import groups_of
@@ -153,7 +153,7 @@ def by_bounds(
         for place, members in enumerate(sets[1:], 1):
             ends = free.bounds(some, dict.fromkeys(members, frontier.SWAPPED))
             smaller = (best > 0) & (sizes[found.choice[cases]] < len(members))
-            better = ends[:, 0] > best + margin * smaller + frontier.TIE
+            better = ends[:, 0] > best + margin * smaller + best_set.TIE
             best[better], found.choice[cases[better]] = ends[better, 0], place
             found.bound_low[cases[better]], found.bound_high[cases[better]] = ends[better].T
 

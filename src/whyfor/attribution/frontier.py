@@ -11,7 +11,6 @@ from whyfor.attribution.compiled import kernel
 
 Array = np.ndarray
 
-TIE = 1e-9
 OPEN, OFF, ON, SWAPPED, FREE = range(5)
 """What is done to a node. A free one takes whichever value is worst."""
 
@@ -72,123 +71,6 @@ def lay_out(starts: Array, parents: Array, inside: Array, cut: Array, plan: Arra
 @kernel
 def chance_of(score: float, tabular: bool, table: Array) -> float:
     return table[int(score)] if tabular else 1 / (1 + np.exp(-score))
-
-
-@kernel
-def search(
-    network: tuple,
-    live: Array,
-    allowed: Array,
-    margin: float,
-    widest: int,
-    prune: bool,
-    chosen: Array,
-) -> Array:
-    """Fill `chosen` with each case's best set, the smallest of any that tie. Returns which fit.
-
-    A larger set must beat a smaller one by more than `margin`.
-
-    `outlook` is the chance that the outcome falls, for an intervener who sees the state and has
-    some causes left to spend. With none left it is the plain answer, and with some it is a bound.
-    """
-    starts, parents, steps, base, tabular, table, _, _ = network
-    nodes, size = live.shape[1], chosen.shape[1]
-    plan, uncut = np.empty((PLAN_ROWS, nodes), np.int64), np.zeros(nodes, np.uint8)
-    work = np.empty(((nodes + 1) * (size + 1) + 2 * (size + 1)) << widest)
-    pick, solved = np.empty((2, size + 1), np.int64), np.zeros(len(live), np.uint8)
-    for case in range(len(live)):
-        count, width = lay_out(starts, parents, live[case], uncut, plan)
-        if width > widest:
-            continue
-        solved[case] = 1
-        # Three regions of `work`: keep[step, state], mass[depth, parity, state], outlook.
-        mass = count << width
-        outlook = mass + (2 * (size + 1) << width)
-        for left in range(size):
-            work[outlook + (count << width) * size + left] = 0
-            work[outlook + ((count << width) + 1) * size + left] = 1
-        for step in range(count - 1, -1, -1):
-            node, read, held = plan[ORDER, step], plan[READ, step], plan[HELD, step]
-            state, actual = 0, 1.0
-            while True:
-                score = base[node]
-                for edge in range(starts[node], starts[node + 1]):
-                    if plan[BIT, parents[edge]] & ~state:
-                        score += steps[edge]
-                chance = chance_of(score, tabular[node], table)
-                if state == 0:
-                    actual = chance
-                work[(step << width) + state] = chance / actual
-                state = (state - read) & read
-                if state == 0:
-                    break
-            while True:
-                keep, here = work[(step << width) + (state & read)], (step << width) + state
-                stays = outlook + (((step + 1) << width) + (state & plan[KEPT, step])) * size
-                falls = stays + plan[BIT, node] * size
-                for left in range(size):
-                    worth = work[falls + left] + keep * (work[stays + left] - work[falls + left])
-                    if left and allowed[node] and work[falls + left - 1] > worth:
-                        worth = work[falls + left - 1]
-                    work[outlook + here * size + left] = worth
-                state = (state - held) & held
-                if state == 0:
-                    break
-        best = 0.0
-        for members in range(1, size + 1):
-            if members > 1 and chosen[case, members - 2] >= 0:
-                best += margin
-            for first in range(count - 2, -1, -1):
-                node = plan[ORDER, first]
-                bit, step = plan[BIT, node], first + 1
-                hope = work[outlook + ((step << width) + bit) * size + members - 1]
-                if not allowed[node] or (hope <= best + TIE and (prune or members == 1)):
-                    continue
-                if members == 1:
-                    best, chosen[case, 0] = hope, node
-                    continue
-                depth, pick[0, 0], pick[1, 1] = 1, node, step
-                for state in range(1 << width):
-                    work[mass + ((2 + step % 2) << width) + state] = state == bit
-                while depth:
-                    step, left = pick[1, depth], members - depth
-                    if step == count - 1:
-                        depth -= 1
-                        continue
-                    node, held, kept = plan[ORDER, step], plan[HELD, step], plan[KEPT, step]
-                    bit, now = plan[BIT, node], mass + ((2 * depth + step % 2) << width)
-                    passed = mass + ((2 * depth + 1 - step % 2) << width)
-                    forced = passed + (2 << width)
-                    state, hope, taken = 0, 0.0, 0.0
-                    while True:
-                        work[passed + state] = work[passed + state + bit] = 0
-                        work[forced + state] = work[forced + state + bit] = 0
-                        state = (state - kept) & kept
-                        if state == 0:
-                            break
-                    while True:
-                        share, after = work[now + state], state & kept
-                        keep = work[(step << width) + (state & plan[READ, step])]
-                        hope += share * work[outlook + ((step << width) + state) * size + left]
-                        falls = outlook + (((step + 1) << width) + after + bit) * size
-                        taken += share * work[falls + left - 1]
-                        work[passed + after] += share * keep
-                        work[passed + after + bit] += share * (1 - keep)
-                        work[forced + after + bit] += share
-                        state = (state - held) & held
-                        if state == 0:
-                            break
-                    pick[0, depth], pick[1, depth] = node, step + 1
-                    if prune and hope <= best + TIE:
-                        depth -= 1
-                    elif allowed[node] and left == 1 and taken > best + TIE:
-                        best = taken
-                        for member in range(members):
-                            chosen[case, member] = pick[0, member]
-                    elif allowed[node] and left > 1 and (taken > best + TIE or not prune):
-                        depth += 1
-                        pick[1, depth] = step + 1
-    return solved
 
 
 @kernel

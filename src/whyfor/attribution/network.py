@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from whyfor.attribution import frontier, sliced
+from whyfor.attribution import best_set, frontier, sliced
 from whyfor.graph import Graph
 from whyfor.runtime import parallel_map
 from whyfor.scm.cells import MAX_TABLE_PARENTS, distinct
@@ -80,7 +80,7 @@ class Network:
         widest = _WIDEST_WITH_FEW if len(live) <= _FEW_NODES else _WIDEST_SEARCH
 
         def sweep(rows: slice) -> np.ndarray:
-            return frontier.search(
+            return best_set.search(
                 arrays, cases[rows], allowed, margin, widest, prune, chosen[rows]
             )
 
