@@ -9,12 +9,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
 
-from whyfor.errors import OptionError
+from whyfor.errors import check_count
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -25,8 +24,7 @@ _thread = threading.local()
 
 def generator(seed: int, purpose: str, *stream: int) -> np.random.Generator:
     """An independent random stream for each purpose, the same in every process."""
-    if not isinstance(seed, Integral) or seed < 0:
-        raise OptionError(f"seed must be a whole number from 0 up, not {seed!r}.")
+    check_count("seed", seed, least=0)
     return np.random.default_rng([seed, zlib.crc32(purpose.encode()), *stream])
 
 

@@ -64,6 +64,29 @@ def logistic_propensity(design: Design) -> tuple[Blocks, LogisticFit]:
     return features, fit_logistic(features, treatment.arms, design.weights, len(treatment.points))
 
 
+def fitting_influence(
+    model: tuple[Blocks, LogisticFit],
+    design: Design,
+    terms: np.ndarray,
+    population: Population | None = None,
+) -> np.ndarray:
+    """What fitting a logistic model adds to the influence `terms` of weighted means.
+
+    The model is of the arms, or with no `population`, of which outcomes are recorded.
+    """
+    (features, fit), chances = model, model[1].probabilities
+    classes = design.observed if population is None else design.treatment.arms
+    residuals = (classes == np.arange(1, chances.shape[1])[:, None]).T - chances[:, 1:]
+    log_weight_slopes = -residuals
+    if population is not None and population.name != "all":
+        tilt = np.maximum(population.tilt(chances), 1e-300)[:, None]
+        log_weight_slopes += (chances * (population.gradient(chances) / tilt - 1))[:, 1:]
+    gradient = np.vstack([features.cross(terms * one[:, None]) for one in log_weight_slopes.T])
+    steps = np.split(fit.inverse_information @ gradient, residuals.shape[1])
+    weighted = residuals * design.weights[:, None]
+    return np.sum([features.times(step) * weighted[:, [k]] for k, step in enumerate(steps)], axis=0)
+
+
 def population_shares(
     design: Design, population: Population, probabilities: np.ndarray | None = None
 ) -> np.ndarray:

@@ -9,6 +9,7 @@ from whyfor.estimation.design import Design
 from whyfor.estimation.propensity import (
     Chances,
     arm_weights,
+    fitting_influence,
     logistic_propensity,
     population_shares,
 )
@@ -78,32 +79,12 @@ class _WeightingFit(Fit):
         scores = Scores.of_means(np.nan_to_num(design.outcome)[:, None], weights)
         influence = scores.influence
         if self._treatment_fit is not None:
-            chance = self.probabilities
-            tilt = np.maximum(self._population.tilt(chance), 1e-300)[:, None]
-            tilt_slopes = (chance * (self._population.gradient(chance) / tilt - 1))[:, 1:]
-            influence = influence + self._fitting(
-                *self._treatment_fit, design.treatment.arms, tilt_slopes, scores
+            influence = influence + fitting_influence(
+                self._treatment_fit, design, scores.influence, self._population
             )
         if self._observed_fit is not None:
-            influence = influence + self._fitting(*self._observed_fit, design.observed, 0, scores)
+            influence = influence + fitting_influence(self._observed_fit, design, scores.influence)
         return Scores(scores.values, influence)
-
-    def _fitting(
-        self,
-        features: Blocks,
-        fit: LogisticFit,
-        classes: np.ndarray,
-        tilt_slopes: np.ndarray | float,
-        scores: Scores,
-    ) -> np.ndarray:
-        """The influence that rows have through a logistic model of the weights' denominator."""
-        later = np.arange(1, fit.probabilities.shape[1])
-        residuals = (classes == later[:, None]).T - fit.probabilities[:, 1:]
-        log_weight_slopes = tilt_slopes - residuals
-        gradient = [features.cross(scores.influence * one[:, None]) for one in log_weight_slopes.T]
-        steps = np.split(fit.inverse_information @ np.vstack(gradient), len(later))
-        weighted = residuals * self._design.weights[:, None]
-        return np.sum([features.times(s) * weighted[:, [k]] for k, s in enumerate(steps)], axis=0)
 
 
 def _refuse_unrepresented(design: Design, target: Target, chances: Chances) -> None:

@@ -1,6 +1,6 @@
 """Columns to one numeric matrix, in a way that new rows can follow."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,6 +49,9 @@ class Encoder:
     def sources(self) -> tuple[str, ...]:
         """The table's column behind each column of the matrix."""
         return tuple(recipe.name for recipe in self._recipes for _ in recipe.labels)
+
+    def only(self, names: Collection[str]) -> "Encoder":
+        return Encoder(tuple(recipe for recipe in self._recipes if recipe.name in names))
 
     def encode(self, columns: Sequence[Column], rows: np.ndarray) -> np.ndarray:
         """The matrix of these rows, stored column by column."""
