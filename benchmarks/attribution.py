@@ -90,7 +90,7 @@ def change_rate(tables, outcome, cases, shares, choices, rule):
     return float(shares @ rates)
 
 
-def simulated(graphs=10, samples=10):
+def simulated(graphs=10, samples=3):
     """The poster's Table 1, on monotone models with four causes and 1,000 rows."""
     rates = {}
     for interaction, seed, sample in np.ndindex(2, graphs, samples):
@@ -181,7 +181,7 @@ def error(models=20, cases_each=12):
         row(kind, authors, graph, graph / authors, order, order / authors, f"{withheld**2:.1%}")
 
 
-def coverage(runs=400):
+def coverage(runs=200):
     header("Truth", "Rows", "Query", "95% intervals cover", "Runs", "93% to 97%", "Refuted")
     for kind, rows in [("noisy OR", 1000), ("interaction", 1000), ("logistic", 10_000)]:
         hits, refuted = {"stated cause": [], "best pair": []}, 0

@@ -151,6 +151,10 @@ def test_a_pandas_index_is_kept_and_threads_do_not_matter(monkeypatch):
     model, rows = wf.SCM.fit(example.graph, example.data), example.data.query("bought == 1")
     found = wf.top_causes(model, "bought", rows, size=3)
     assert found.index.equals(rows.index)
+    assert model.counterfactual(rows, {"email": 0}).index.equals(rows.index)
+    assert wf.ccce(model, "bought", found.causes.iloc[0], rows.head(1)).value == pytest.approx(
+        found.ccce.iloc[0]
+    )
     monkeypatch.setenv("WHYFOR_THREADS", "3")
     shuffled = example.data.sample(frac=1, random_state=0)
     again = wf.top_causes(wf.SCM.fit(example.graph, shuffled), "bought", rows[::-1], size=3)

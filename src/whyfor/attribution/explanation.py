@@ -24,6 +24,7 @@ from whyfor.errors import DataError, GraphError, OptionError, listing
 from whyfor.graph import Names
 from whyfor.scm import SCM
 from whyfor.scm.cells import distinct
+from whyfor.scm.model import aligned_frame
 from whyfor.table import Table, as_table
 
 if TYPE_CHECKING:
@@ -71,9 +72,9 @@ class Explanation(Result):
         columns: dict[str, Any] = dict(self.columns)
         for name, options in (("causes", self.sets), ("basis", BASES)):
             columns[name] = self._choices(options, columns[name])
-        frame = nw.from_native(self.table.frame(columns))
+        frame = nw.from_native(aligned_frame(self.table, columns))
         if frame.implementation.is_pandas_like():
-            return frame.to_native().set_axis(nw.maybe_get_index(self.table._frame))
+            return frame.to_native()
         return frame.with_columns(nw.selectors.by_dtype(nw.Float64).fill_nan(None)).to_native()
 
     def summary(self, by: str | None = None, *, happened: bool = True) -> Summary:

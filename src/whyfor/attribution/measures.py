@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from whyfor.attribution import engine
@@ -248,6 +249,11 @@ def _arms(
 
 
 def _evidence(model: SCM, given: Evidence) -> dict[str, int]:
+    frame = nw.from_native(given, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        if len(frame) != 1:
+            raise OptionError(f"given is one case, not {len(frame):,}. Use top_causes for many.")
+        given = frame.rows(named=True)[0]
     if given is not None and not hasattr(given, "items"):
         raise OptionError("given must map names to values, such as {'email': 1, 'bought': 1}.")
     known = {} if given is None else {str(name): value for name, value in given.items()}

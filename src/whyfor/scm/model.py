@@ -151,7 +151,7 @@ class SCM(Result):
                 self.parent_values(node, factual), factual[node], random
             )
             values[node] = mechanism.evaluate(self.parent_values(node, values), noise)
-        return table.frame(self._decoded(values))
+        return aligned_frame(table, self._decoded(values))
 
     def find(self, names: Names) -> tuple[str, ...]:
         """The nodes that these names stand for, across case and spacing."""
@@ -215,6 +215,12 @@ class SCM(Result):
 
     def _decoded(self, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {node: self.variables[node].decode(values[node]) for node in self.graph.nodes}
+
+
+def aligned_frame(table: Table, columns: Mapping[str, Any]) -> Any:
+    """A frame with an entry for each of the table's rows, under its index if it has one."""
+    frame, index = table.frame(columns), nw.maybe_get_index(table._frame)
+    return frame if index is None else frame.set_axis(index)
 
 
 def _measured(graph: Graph) -> tuple[Graph, frozenset[str]]:

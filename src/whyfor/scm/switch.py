@@ -67,6 +67,8 @@ class Switch:
         return codes[np.nan_to_num(column.values, nan=-1).astype(np.intp)]
 
     def code(self, label: Any) -> int:
+        if np.ndim(label):
+            raise OptionError(f"{self.name} takes one value here, not several.")
         if isinstance(label, bool | np.bool_):
             return int(label)
         if self.threshold is not None and isinstance(label, Real) and np.isfinite(float(label)):
