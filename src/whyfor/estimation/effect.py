@@ -48,8 +48,9 @@ class Effect(Estimate):
         kinds = {"total": "", "controlled": "controlled direct "}
         kind = kinds.get(estimand.question.effect, f"{estimand.question.effect} ")
         measure = {"difference": "", "ratio": ", as a ratio,", "odds_ratio": ", as an odds ratio,"}
+        population = getattr(fit, "population", target.population)
         question = (
-            f"Among {target.population}, the average {kind}effect on {subject} of "
+            f"Among {population}, the average {kind}effect on {subject} of "
             f"{target.describe(design.treatment)}{measure[target.scale]}"
         )
         assumptions = [*estimand.assumptions, *fit.assumptions]
@@ -146,8 +147,7 @@ class Effect(Estimate):
         """
         variation = self._variation(modifiers)
         asked = variation.encode(self.table if rows is None else as_table(rows), extrapolate)
-        with serial_blas():
-            return np.array(variation.model.predict(asked))
+        return variation.predict(asked)
 
     def conditional_intervals(
         self,

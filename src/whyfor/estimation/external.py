@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy, deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from inspect import signature
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from whyfor.errors import DataError, OptionError, suggestion
 from whyfor.estimation.design import Design
-from whyfor.estimation.heterogeneity.signals import RowEffects, by_refitting
+from whyfor.estimation.heterogeneity.signals import RowEffects, by_refitting, only_columns
 from whyfor.estimation.matching.variance import check_count
 from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.roles import as_covariates
@@ -20,13 +20,15 @@ from whyfor.graph import as_names
 from whyfor.learners import Covariates
 from whyfor.runtime import generator, progress
 from whyfor.stats.inference import Scores, Uncertainty, Wald
+from whyfor.table import as_table
 
 _LIBRARIES = ("econml", "causalml")
 
 
 def library_of(estimator: object) -> str | None:
     """Which outside library an object's class, or one that it inherits from, belongs to."""
-    homes = (kind.__module__.partition(".")[0] for kind in type(estimator).__mro__)
+    own = estimator if isinstance(estimator, type) else type(estimator)
+    homes = (kind.__module__.partition(".")[0] for kind in own.__mro__)
     return next((home for home in homes if home in _LIBRARIES), None)
 
 
@@ -36,19 +38,23 @@ class External:
 
     `modifiers` are EconML's X, and the other covariates its W; by default all are modifiers. The
     error is the estimator's own if that is exact, and otherwise the spread over refits to
-    `resamples` random halves of the data. `fit_options` go to its `fit`.
+    `resamples` random halves of the data. `fit_options` go to its `fit`. With a frame of modifiers
+    in `over`, the effect is averaged over its rows instead of the data's.
     """
 
     estimator: Any
     modifiers: str | Sequence[str] | None = None
     resamples: int = 20
     fit_options: dict[str, Any] | None = None
+    over: Any = None
 
     def __post_init__(self) -> None:
         check_count("resamples", self.resamples, 5, 1_000)
-        if library_of(self.estimator) is None or not hasattr(self.estimator, "fit"):
+        is_object = not isinstance(self.estimator, type) and hasattr(self.estimator, "fit")
+        if not (is_object and library_of(self.estimator)):
             raise OptionError(
-                f"External takes an EconML or CausalML estimator, not {self.estimator!r}."
+                f"External takes an EconML or CausalML estimator such as LinearDML(), "
+                f"not {self.estimator!r}."
             )
         if self.modifiers is not None and not self.takes("W"):
             raise OptionError(f"{self.name} treats all covariates alike, so it takes no modifiers.")
@@ -67,7 +73,9 @@ class External:
         is_curved = getattr(self.estimator, "treatment_featurizer", None) is not None
         return Supports(
             strategies=("instrument",) if self.takes("Z") else ("adjustment",),
-            populations=("all",) if self.takes("Z") else ("all", "treated", "untreated"),
+            populations=("all",)
+            if self.takes("Z") or self.over is not None
+            else ("all", "treated", "untreated"),
             dose=("curve" if is_curved else "line") if takes_dose else None,
             weights=self.takes("sample_weight"),
             missing_outcomes=False,
@@ -90,10 +98,12 @@ class _ExternalFit(Fit):
                 f"modifiers names {name!r}, which is not adjusted for. "
                 f"{suggestion(name, design.encoder.names)}"
             )
-        sources = design.covariates.sources
-        self._modifying = np.array(
-            [settings.modifiers is None or s in names for s in sources], bool
-        )
+        # A covariate that a check adds is a confounder, if the estimator tells the two apart.
+        self._names, everything = names, not settings.takes("W")
+        is_modifier = [everything or source in names for source in design.covariates.sources]
+        self.columns = np.flatnonzero(is_modifier)
+        if settings.over is not None:
+            self.population = f"the {len(as_table(settings.over)):,} rows given"
         self._model = self._fitted()
         self.description = f"{'EconML' if self._is_econml else 'CausalML'}'s {settings.name}"
         self.assumptions = (
@@ -106,9 +116,9 @@ class _ExternalFit(Fit):
         model, options = _seeded(settings.estimator, design.seed), dict(settings.fit_options or {})
         if np.ptp(design.weights):
             options["sample_weight"] = design.weights
-        modifiers = self._modifiers(design.covariates)
+        modifiers = self._inputs(design.covariates.matrix[:, self.columns])
         if self._is_econml:
-            others = design.covariates.matrix[:, ~self._modifying]
+            others = np.delete(design.covariates.matrix, self.columns, axis=1)
             options["X"] = modifiers
             if settings.takes("W") and others.shape[1]:
                 options["W"] = others
@@ -132,10 +142,10 @@ class _ExternalFit(Fit):
             raise DataError(f"{settings.name} could not be fitted: {error}") from error
         return model
 
-    def _modifiers(self, covariates: Covariates) -> np.ndarray | None:
-        if self._modifying.any():
-            return np.ascontiguousarray(covariates.matrix[:, self._modifying])
-        return None if self._settings.takes("W") else np.ones((len(covariates), 1))
+    def _inputs(self, modifiers: np.ndarray) -> np.ndarray | None:
+        if modifiers.shape[1]:
+            return np.ascontiguousarray(modifiers)
+        return None if self._settings.takes("W") else np.ones((len(modifiers), 1))
 
     def _coded(self, values: np.ndarray, arms: np.ndarray) -> np.ndarray:
         """Treatments as the estimator takes them: an arm's number, or doses and indicators."""
@@ -144,47 +154,59 @@ class _ExternalFit(Fit):
         features = self._design.treatment.features(values)
         return features[:, 0] if features.shape[1] == 1 else features
 
-    def _comparison(self, covariates: Covariates, settings: np.ndarray) -> dict[str, Any]:
-        modifiers, treatment = self._modifiers(covariates), self._design.treatment
-        coded = self._coded(settings, np.array([treatment.arm_of(one) for one in settings]))
-        count = 1 if modifiers is None else len(modifiers)
-        return {"X": modifiers, "T0": coded[[0] * count], "T1": coded[[1] * count]}
+    def _comparison(self, modifiers: np.ndarray) -> dict[str, Any]:
+        inputs, settings = self._inputs(modifiers), self._target.settings
+        coded = self._coded(settings, np.array(list(map(self._design.treatment.arm_of, settings))))
+        count = 1 if inputs is None else len(inputs)
+        return {"X": inputs, "T0": coded[[0] * count], "T1": coded[[1] * count]}
 
-    def _effects(self, covariates: Covariates, settings: np.ndarray) -> np.ndarray:
+    def _effects(self, modifiers: np.ndarray) -> np.ndarray:
         if self._is_econml:
-            effects = np.ravel(self._model.effect(**self._comparison(covariates, settings)))
+            effects = np.ravel(self._model.effect(**self._comparison(modifiers)))
         else:
-            predicted = np.asarray(self._model.predict(self._modifiers(covariates)), float)
-            predicted = predicted.reshape(len(covariates), -1)
+            predicted = np.asarray(self._model.predict(self._inputs(modifiers)), float)
+            predicted = predicted.reshape(len(modifiers), -1)
             # A tree for uplift gives each arm's outcome, and every other model the difference.
             effects = predicted[:, -1] - predicted[:, 0] * (predicted.shape[1] == 2)
-            effects = effects * np.diff([self._design.treatment.arm_of(one) for one in settings])
+            effects *= np.diff(list(map(self._design.treatment.arm_of, self._target.settings)))
         if not np.isfinite(effects).all():
             raise DataError(f"{self._settings.name} gave effects that are not finite.")
-        return np.broadcast_to(effects, len(covariates))
+        return np.broadcast_to(effects, len(modifiers))
 
     @cached_property
-    def _shares(self) -> np.ndarray:
-        shares = self._design.weights * self._target.population.members(self._design.treatment.arms)
-        return shares / shares.sum()
+    def _members(self) -> tuple[np.ndarray, np.ndarray]:
+        """The modifiers and the weights of the rows to average over."""
+        design = self._design
+        if self._settings.over is None:
+            rows = self._target.population.members(design.treatment.arms)
+            return design.covariates.matrix[:, self.columns][rows], design.weights[rows]
+        table, encoder = as_table(self._settings.over), design.encoder.only(self._names)
+        given = encoder.encode([table.column(n) for n in encoder.names], np.arange(len(table)))
+        modifiers = np.tile(design.covariates.centre[self.columns], (len(table), 1))
+        modifiers[:, : given.shape[1]] = given
+        return modifiers, np.ones(len(table))
 
     @cached_property
     def _averaged(self) -> Scores:
-        effects = self._effects(self._design.covariates, self._target.settings)
-        return Scores.of_means(effects[:, None], self._shares)
+        modifiers, weights = self._members
+        return Scores.of_means(self._effects(modifiers)[:, None], weights)
 
     @cached_property
     def _error(self) -> Wald:
         design, value = self._design, float(self._averaged.values[0])
         if design.clusters is None and not np.ptp(design.weights) and (own := self._own_error()):
-            return Wald(value, float(np.sqrt(own**2 + np.sum(self._averaged.influence**2))))
+            sampling = np.sum(self._averaged.influence**2) * (self._settings.over is None)
+            return Wald(value, float(np.sqrt(own**2 + sampling)))
+        # The refits need no error of their own, which could be a bootstrap in each.
+        options = {k: v for k, v in (self._settings.fit_options or {}).items() if k != "inference"}
+        settings = replace(self._settings, fit_options=options)
         units = np.arange(len(design)) if design.clusters is None else design.clusters
         count, values = self._settings.resamples, []
         random = generator(design.seed, "halves")
         with progress(f"Refitting {self._settings.name}", count) as advance:
             for _ in range(count):
                 half = design.take((random.permutation(units.max() + 1) % 2 == 0)[units])
-                values.append(_ExternalFit(self._settings, half, self._target)._averaged.values[0])
+                values.append(_ExternalFit(settings, half, self._target)._averaged.values[0])
                 advance()
         return Wald(value, float(np.std(values, ddof=1)), count - 1)
 
@@ -192,8 +214,7 @@ class _ExternalFit(Fit):
         """The standard error of the mean effect, from an estimator whose last stage is linear."""
         if not self._is_econml or getattr(self._model, "_inference", None) is None:
             return None
-        members = self._design.covariates.take(self._shares > 0)
-        summary = self._model.ate_inference(**self._comparison(members, self._target.settings))
+        summary = self._model.ate_inference(**self._comparison(self._members[0]))
         error = getattr(summary, "mean_pred_stderr", None)
         return None if error is None else float(np.ravel(error)[0])
 
@@ -224,13 +245,16 @@ class _ExternalFit(Fit):
         return RowEffects(self._per_row, held_out, self._with_errors if has_errors else None)
 
     def _refitted(self, design: Design) -> RowEffects:
-        return _ExternalFit(self._settings, design, self._target).row_effects()
+        fit = _ExternalFit(self._settings, design, self._target)
+        return replace(
+            fit.row_effects(), predict=lambda new: fit._per_row(only_columns(new, fit.columns))
+        )
 
     def _per_row(self, covariates: Covariates) -> np.ndarray:
-        return self._effects(covariates, self._target.settings) / (self._target.per or 1)
+        return self._effects(covariates.matrix) / (self._target.per or 1)
 
     def _with_errors(self, covariates: Covariates) -> tuple[np.ndarray, np.ndarray]:
-        found = self._model.effect_inference(**self._comparison(covariates, self._target.settings))
+        found = self._model.effect_inference(**self._comparison(covariates.matrix))
         if found.pred_stderr is None:
             raise OptionError(f"{self._settings.name} gives no intervals for rows.")
         errors = np.ravel(found.pred_stderr) / (self._target.per or 1)

@@ -33,8 +33,8 @@ class Heterogeneity(Result):
     _predicted: np.ndarray
 
     @cached_property
-    def _ranks(self) -> np.ndarray:
-        """The share of the population that is predicted to gain more than each row."""
+    def ranks(self) -> np.ndarray:
+        """For each of the design's rows, the share of the population predicted to gain more."""
         ranks, folds = np.empty(len(self._predicted)), self._signals.design.folds
         for fold in np.unique(folds):
             rows = np.flatnonzero(folds == fold)
@@ -80,7 +80,7 @@ class Heterogeneity(Result):
     def _quantiles(self, groups: int) -> list[tuple[float, Wald, int]]:
         mass, found = self._signals.mass, []
         for group in reversed(range(groups)):
-            rows = (self._ranks * groups).astype(int) == group
+            rows = (self.ranks * groups).astype(int) == group
             predicted = mass[rows] @ self._predicted[rows] / max(mass[rows].sum(), 1e-300)
             effect = self._study.wald(*self._effect_in(rows))
             found.append((float(predicted), effect, int(np.count_nonzero(mass[rows]))))
@@ -98,9 +98,9 @@ class Heterogeneity(Result):
 
     def _uplift(self, steps: int, level: float) -> dict[str, list[Any]]:
         shares, gains, leads = np.arange(1, steps + 1) / steps, [], []
-        average, everyone = self._effect_in(self._ranks < 1)
+        average, everyone = self._effect_in(self.ranks < 1)
         for share in shares:
-            value, influence = self._effect_in(self._ranks < share)
+            value, influence = self._effect_in(self.ranks < share)
             gains.append(self._study.wald(share * value, share * influence))
             lead = self._study.wald(share * (value - average), share * (influence - everyone))
             leads.append(self._widened(lead))

@@ -5,9 +5,10 @@ no valid interval, so the average effect is always the doubly robust one, on the
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -37,7 +38,7 @@ _MIXING_ROWS = 20_000
 
 @dataclass(frozen=True)
 class RowLearner(CrossFitted, ABC):
-    """From 50,000 rows up, `merge_folds` joins the folds into two, which is as good and faster."""
+    """From 20,000 rows up, `merge_folds` joins the folds into two, which is as good and faster."""
 
     merge_folds: bool = True
 
@@ -56,8 +57,14 @@ class RowLearner(CrossFitted, ABC):
             f"{self.title} with a doubly robust average ({self.describe_models()}"
             f"{', folds merged into two' * (merged is not design)})"
         )
-        chances = Chances.cross_fitted(merged, self.treatment_model)
-        return AIPWFit(averaging, merged, target, self.outcomes(merged), chances, description)
+        jobs: list[Callable[[Design], Any]] = [
+            self.outcomes,
+            partial(Chances.cross_fitted, model=self.treatment_model),
+        ]
+        # Two folds are too few to keep the cores busy, so the two models then run side by side.
+        each: Any = map if merged is design else parallel_map
+        outcomes, chances = each(lambda job: job(merged), jobs)
+        return AIPWFit(averaging, merged, target, outcomes, chances, description)
 
     def outcomes(self, design: Design) -> CrossFit:
         task = design.task(design.outcome_column.name, design.outcome, treatment=design.treatment)

@@ -51,6 +51,9 @@ class Policy(Result):
 
         folds = np.unique(design.folds)
         tree, *trees = parallel_map(without, [None, *folds], "Choosing whom to treat")
+        if all(isinstance(one, bool) for one in trees):
+            # No fold found a split, so nothing shows that this one is worth anything.
+            tree = bool(rewards.sum() > 0)
         pairs = zip(trees, folds, strict=True)
         treated = np.concatenate([decide(one, bins[design.folds == fold]) for one, fold in pairs])
         gain, over_everybody = (

@@ -12,7 +12,7 @@ from whyfor.estimation.target import Population, Target
 from whyfor.learners import Covariates, CrossFit, Model, cross_fit
 from whyfor.runtime import parallel_map
 
-HALVED_FROM_ROWS = 50_000
+HALVED_FROM_ROWS = 20_000
 _LEAST_SURPRISE = 1e-3
 
 
@@ -161,7 +161,7 @@ def only_columns(covariates: Covariates, columns: np.ndarray) -> Covariates:
 
 def by_refitting(design: Design, fit: Callable[[Design], RowEffects]) -> np.ndarray:
     """Held-out effects for a learner whose stages would pass a row's outcome to its prediction."""
-    design = halved(design) if len(design) >= 2 * HALVED_FROM_ROWS else design
+    design = halved(design)
 
     def one(fold: int) -> np.ndarray:
         rest = design.take(design.folds != fold)

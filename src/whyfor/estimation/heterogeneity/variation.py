@@ -18,13 +18,15 @@ from whyfor.estimation.heterogeneity.signals import (
 )
 from whyfor.estimation.overlap import MATERIAL_SHARE, Overlap
 from whyfor.estimation.study import Study
-from whyfor.identification.adjustment import Criterion
+from whyfor.identification import Estimand
+from whyfor.identification.groups import objection_to_groups
 from whyfor.learners import Covariates, cross_fit
-from whyfor.runtime import serial_blas
+from whyfor.runtime import parallel_map, serial_blas
 from whyfor.table import Encoder, Table
 
 # A row is far out when it lies beyond the data by this share of a covariate's range.
 _FAR_OUT = 0.25
+_ROWS_A_TASK = 1 << 13
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +62,9 @@ class Variation:
     @cached_property
     def _columns(self) -> np.ndarray | None:
         sources = self.study.design.covariates.sources
-        if not self.modifiers or set(sources) <= set(self.modifiers):
-            return None
-        return np.flatnonzero(np.isin(sources, self.modifiers))
+        columns = np.flatnonzero(np.isin(sources, self.modifiers or sources))
+        columns = getattr(self.study.fit, "columns", columns)
+        return None if len(columns) == len(sources) else columns
 
     @cached_property
     def covariates(self) -> Covariates:
@@ -105,13 +107,19 @@ class Variation:
                 return whole
             return learn("auto", design, self.covariates, whole.held_out(), design.weights)
 
+    def predict(self, asked: Covariates) -> np.ndarray:
+        model = self.model
+        if hasattr(self.study.fit, "row_effects"):
+            # An outside estimator may not be safe to share between threads.
+            return np.array(model.predict(asked))
+        starts = range(0, len(asked), _ROWS_A_TASK)
+        parts = (asked.like(asked.matrix[start : start + _ROWS_A_TASK]) for start in starts)
+        return np.concatenate(parallel_map(model.predict, parts, "Effects for rows"))
+
     def encode(self, rows: Table, extrapolate: bool = False) -> Covariates:
         """The model's inputs for these rows, unless many lie where the data say nothing."""
-        covariates, design = self.covariates, self.study.design
-        encoder = design.encoder
-        if self._columns is not None:
-            names = [name for name in encoder.names if name in self.modifiers]
-            encoder = Encoder.fit([self.table.column(name).take(design.rows) for name in names])
+        covariates = self.covariates
+        encoder = self.study.design.encoder.only(covariates.sources)
         columns = [rows.column(name) for name in encoder.names]
         asked = covariates.like(encoder.encode(columns, np.arange(len(rows))))
         if not (extrapolate or self.study.target.extrapolate):
@@ -158,17 +166,23 @@ class Variation:
 _ONWARD = "Leave them out, or go ahead on the models alone with extrapolate=True."
 
 
+def objection_to_modifier(estimand: Estimand, name: str) -> str | None:
+    """Why effects within the values of a column would be biased, if they would."""
+    if name == estimand.outcome or name in estimand.question.affected:
+        return "It is, or follows from, the treatment or the outcome."
+    return objection_to_groups(estimand, name) if name in estimand.graph else None
+
+
 def _also_adjusted(study: Study, table: Table, names: list[str]) -> Study:
     """The same study with more covariates, where the graph allows them."""
     design, estimand = study.design, study.design.estimand
-    graph, objection = estimand.graph, None
     columns = [table.column(name).take(design.rows) for name in (*design.encoder.names, *names)]
-    if {estimand.outcome, *estimand.treatments, *graph.descendants(estimand.treatments)} & {*names}:
-        objection = "A modifier must not be, or follow from, the treatment or the outcome."
-    elif drawn := [name for name in names if name in graph]:
-        objection = Criterion(estimand.question).objection([*estimand.adjustment, *drawn])
-    if objection:
-        raise DataError(f"Effects that vary with {listing(names)} would be biased. {objection}")
+    for name in names:
+        if objection := objection_to_modifier(estimand, name):
+            raise DataError(f"Effects that vary with {name} would be biased. {objection}")
+        estimand = replace(
+            estimand, adjustment=(*estimand.adjustment, *[name] * (name in estimand.graph))
+        )
     encoder = Encoder.fit(columns)
     matrix = encoder.encode(columns, np.arange(len(design)))
     covariates = Covariates.of(matrix, encoder.labels, encoder.sources)
