@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import narwhals.stable.v2 as nw
@@ -20,7 +20,7 @@ from whyfor.attribution.monotonicity import (
 )
 from whyfor.attribution.summary import Summary, groups_of, segments_of, summarise
 from whyfor.display import Block, Bullets, Result, plain
-from whyfor.errors import DataError, GraphError, OptionError, listing
+from whyfor.errors import DataError, GraphError, OptionError, check_count, listing
 from whyfor.graph import Names
 from whyfor.scm import SCM
 from whyfor.scm.cells import distinct
@@ -174,8 +174,7 @@ def explain(
 ) -> Explanation:
     """`top_causes`, with a summary over the population and the notes that go with it."""
     outcome = one_node(model, outcome, "outcome")
-    if not isinstance(size, Integral) or not 1 <= size <= MAX_SIZE:
-        raise OptionError(f"size must be a whole number from 1 to {MAX_SIZE}, not {size!r}.")
+    check_count("size", size, most=MAX_SIZE)
     if not isinstance(min_gain, Real) or not 0 <= min_gain < 1:
         raise OptionError(f"min_gain must be a number from 0 to below 1, not {min_gain!r}.")
     outer_quantiles(np.zeros(2), np.zeros((2, 0)), level)

@@ -10,7 +10,7 @@ import numpy as np
 
 from whyfor.binding import Binding, bind
 from whyfor.display import Block, Bullets, Grid, Heading, Result
-from whyfor.errors import DataError, GraphError, NotIdentified, OptionError, listing
+from whyfor.errors import DataError, GraphError, NotIdentified, OptionError, check_count, listing
 from whyfor.graph import Graph, Names, as_names
 from whyfor.graph.graph import GraphLike, as_graph
 from whyfor.runtime import generator
@@ -119,8 +119,7 @@ class SCM(Result):
 
     def sample(self, n: int, do: Mapping[str, Any] | None = None, *, seed: int = 0) -> Any:
         """A frame of `n` new rows. `do` holds nodes at given values."""
-        if not isinstance(n, Integral) or n < 1:
-            raise OptionError(f"n must be a whole number from 1 up, not {n!r}.")
+        check_count("n", n)
         fixed, values = self.settings(do or {}, "do"), {}
         self.refuse_hidden_causes(set(self.graph.nodes) - set(fixed), self.graph.nodes)
         for node in self.graph.order:
