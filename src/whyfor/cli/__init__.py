@@ -8,9 +8,12 @@ from cyclopts import App, CycloptsError, Parameter
 
 from whyfor import __version__
 from whyfor.cli.demo import demo
+from whyfor.cli.did import did
 from whyfor.cli.effect import effect
 from whyfor.cli.identify import identify
 from whyfor.cli.output import in_command_line_terms
+from whyfor.cli.rd import rd
+from whyfor.cli.synth import synth
 from whyfor.cli.why import why
 from whyfor.errors import Error
 
@@ -27,6 +30,9 @@ for command in (
     identify,
     effect,
     why,
+    did,
+    synth,
+    rd,
 ):
     app.command(command)
 
