@@ -1,6 +1,6 @@
 """How often the checks refute sound and broken analyses, and how long they take.
 
-Parts: regression, default, large, dowhy, cost, speed.
+Parts: regression, default, large, dowhy, cost, speed, graph.
 """
 
 from collections import Counter
@@ -16,6 +16,7 @@ PEERS = ["dowhy==0.14"]
 ROWS, RUNS = 2_000, 200
 LARGE_ROWS, LARGE_RUNS = 100_000, 20
 DOWHY_RUNS, DOWHY_SIMULATIONS = 5, 20
+DOWHY_PATIENCE = 15
 DEFAULT_SET = ["graph", "overlap", "balance", "specification", "agreement", "placebo"]
 DEFAULT_SET += ["random_common_cause", "subset"]
 OPTIONAL = ["bootstrap", "dummy_outcome", "simulated_outcome"]
@@ -152,14 +153,26 @@ def dowhy_check_job(name):
 
 
 def dowhy_graph_job():
-    """One permutation in place of the usual twenty, so its time is a lower bound."""
+    """It runs for minutes, so it is stopped early. The job returns whether it finished."""
+    import signal
+
     import networkx as nx
     import pandas as pd
     from dowhy.gcm.falsify import falsify_graph
 
     data, edges = _ten_nodes()
-    graph, frame = nx.DiGraph(edges), pd.DataFrame(data)
-    return lambda: bool(falsify_graph(graph, frame, n_permutations=1, show_progress_bar=False))
+
+    def job():
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.alarm(DOWHY_PATIENCE)
+        try:
+            falsify_graph(nx.DiGraph(edges), pd.DataFrame(data), show_progress_bar=False)
+        except KeyboardInterrupt:
+            return False
+        signal.alarm(0)
+        return True
+
+    return job
 
 
 def cost_table():
@@ -178,24 +191,29 @@ def speed_table():
     for name in DOWHY_NAMES:
         peer = measure(dowhy_check_job, peer=True, repeats=1, name=name)
         speed_row(name, measure(check_job, name=name), "DoWhy", peer)
+
+
+def graph_speed_table():
+    speed_header()
     peer = measure(dowhy_graph_job, peer=True, repeats=1)
-    speed_row("graph", measure(check_job, name="graph"), "DoWhy", peer)
+    name = "DoWhy" if peer.result else "DoWhy, stopped unfinished"
+    speed_row("graph", measure(check_job, name="graph"), name, peer)
 
 
 def run(*parts):
-    curves = [CASES["curved"], CASES["curved_confounding"]]
-    straight = [case for case in SOUND if case not in curves]
+    # Regression is not sound on curves. The graph check does not depend on the method.
+    straight = [case for case in SOUND if case is not CASES["curved"]]
+    by_method = [CASES["poor_overlap"], CASES["invalid_instrument"]]
     tables = {
         "regression": lambda: rate_table(
             straight + BROKEN + UNTESTABLE, "regression", ROWS, RUNS, OPTIONAL
         ),
-        "default": lambda: rate_table(
-            [*SOUND, *(case for case in BROKEN if case not in curves)], None, ROWS, RUNS
-        ),
+        "default": lambda: rate_table(SOUND + by_method, None, ROWS, RUNS),
         "large": lambda: rate_table(SOUND, None, LARGE_ROWS, LARGE_RUNS),
         "dowhy": dowhy_table,
         "cost": cost_table,
         "speed": speed_table,
+        "graph": graph_speed_table,
     }
     for part in parts or tables:
         tables[part]()

@@ -83,6 +83,13 @@ def test_gaps_text_and_absent_nodes():
     assert check(data.drop(columns="X"), "T -> X -> Y").verdict == "not applicable"
 
 
+def test_the_failure_that_matters_comes_before_a_stronger_one():
+    a, b, first, second = np.random.default_rng(5).normal(size=(4, 1000))
+    data = {"A": a, "B": a + b / 2, "T": b + first, "Y": a + b / 4 + second}
+    result = check(data, "A -> {T Y}; B -> T -> Y")
+    assert "says that B is independent of Y" in result.finding and "A with B" in result.finding
+
+
 def test_a_limit_on_pairs_is_stated():
     assert "the graph implies more" in check(chain(), WRONG, GraphCheck(pairs=1)).finding
     with pytest.raises(wf.OptionError, match="pairs"):

@@ -10,7 +10,7 @@ from whyfor.estimation import Effect
 from whyfor.graph import Independence
 from whyfor.refutation.implications import Evidence, implications, measured_graph
 from whyfor.refutation.protocol import EffectCheck, Trial
-from whyfor.refutation.repairs import describe, repairs
+from whyfor.refutation.repairs import describe, is_costly, repairs
 from whyfor.refutation.result import Refutation
 from whyfor.stats.independence import Dependence
 
@@ -18,7 +18,7 @@ _SCREENED_ROWS = 10_000
 _MOST_ROWS = 200_000
 _WORTH_ALL_ROWS = 0.02
 _MOST_RETESTS = 5
-_MOST_REPAIRS = 10
+_MOST_REPAIRS = 20
 _UNREMARKABLE = 0.01
 
 Findings = dict[Independence, Dependence]
@@ -55,7 +55,11 @@ class GraphCheck(EffectCheck):
         failed = [claim for claim, found in findings.items() if found.p_value < level]
         failed.sort(key=lambda claim: -abs(findings[claim].size))
         harmless = [claim for claim in failed if {claim.x, claim.y} <= held]
-        serious = _confirmed([c for c in failed if c not in harmless], findings, evidence, level)
+        serious = [claim for claim in failed if claim not in harmless]
+        options = {c: repairs(effect.estimand, c.x, c.y) for c in serious[:_MOST_REPAIRS]}
+        # The failure to lead with is the strongest whose missing arrow could change the estimand.
+        serious.sort(key=lambda c: c not in options or not is_costly(options[c]))
+        serious = _confirmed(serious, findings, evidence, level)
         suspicion = _consequence(effect, harmless, evidence)
         failed = serious + harmless
 
@@ -76,13 +80,12 @@ class GraphCheck(EffectCheck):
             )
             return self.result("not refuted", finding, p_value, independences=table)
 
-        options = [repairs(effect.estimand, c.x, c.y) for c in failed[:_MOST_REPAIRS]]
-        for row, some in zip(table, options, strict=False):
-            row["repairs"] = list(map(asdict, some))
+        for row, claim in zip(table, serious, strict=False):
+            row["repairs"] = list(map(asdict, options.get(claim, ())))
         finding = f"Of {scope}, {len(failed):,} fail{'s' * (len(failed) == 1)}. "
         finding += _failure(failed[0], findings[failed[0]])
         if serious:
-            finding += f" {describe(options[0])}"
+            finding += f" {describe(options[serious[0]])}"
         if others := [f"{claim.x} with {claim.y}" for claim in failed[1:]]:
             finding += f" Also linked: {listing(others, most=4)}."
         if serious or suspicion:

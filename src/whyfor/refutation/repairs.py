@@ -43,6 +43,11 @@ def repairs(estimand: Estimand, x: str, y: str) -> list[Repair]:
     ]
 
 
+def is_costly(options: list[Repair]) -> bool:
+    """Whether one of the arrows, which stand before the hidden cause, changes the estimand."""
+    return any(one.changes_estimand for one in options[:-1])
+
+
 def describe(options: list[Repair]) -> str:
     harmless = [one.edge for one in options if not one.changes_estimand]
     sentences = [f"Adding {listing(harmless, 'or')} would leave the estimand as it is."]

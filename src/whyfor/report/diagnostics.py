@@ -21,7 +21,7 @@ _ABOVE: dict[str, Any] = {
     "loc": "lower left",
     "bbox_to_anchor": (0, 1),
     "ncols": 2,
-    "borderaxespad": 0.2,
+    "borderaxespad": 0.4,
 }
 
 
@@ -127,16 +127,19 @@ def draw_sensitivity(check: Refutation, axes: "Axes") -> None:
         axes.contour(x, y, remaining, [0], colors=[RED], linewidths=1.8)
     levels = abs(fragility.value) * np.array([0.25, 0.5, 0.75])
     if fragility.value and remaining.min() < levels[-1]:
-        lines = axes.contour(x, y, remaining, levels, colors=[MUTED], linewidths=0.7)
-        words = {k: number(np.copysign(k, fragility.value), k) for k in levels}
-        axes.clabel(lines, fmt=words, fontsize=8)
+        axes.contour(x, y, remaining, levels, colors=[MUTED], linewidths=0.7)
+        for level in levels:
+            share = fragility.robustness(abs(fragility.value) - level)
+            words = number(np.copysign(level, fragility.value), levels[0])
+            backing = {"facecolor": "white", "linewidth": 0, "pad": 1}
+            axes.text(share, share, words, size=8, ha="center", va="center", bbox=backing)
     keys = {"effect erased": axes.plot([], [], color=RED, linewidth=1.8)[0]}
     for times, mark in marks.items():
         at = (mark.treatment, mark.outcome)
         (point,) = axes.plot(*at, "D", color=ORANGE, clip_on=False, zorder=5)
         axes.annotate(f"{times:g}×", at, (6, -11), textcoords="offset points", size=9, color=INK)
         keys[f"as strong as {label(details['benchmark'], 16)}"] = point
-    axes.legend(list(keys.values()), list(keys), fontsize=9, **_ABOVE | {"borderaxespad": 0.5})
+    axes.legend(list(keys.values()), list(keys), fontsize=9, **_ABOVE)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     axes.locator_params(nbins=5)
