@@ -28,7 +28,7 @@ from whyfor.stats.splines import cardinal_basis
 from whyfor.table import Column
 
 _LABEL_BINS = 10
-_KNOTS = (0.02, 0.35, 0.65, 0.98)
+_KNOTS = (0.005, 0.33, 0.67, 0.995)
 _ROWS_A_COEFFICIENT = 10
 # No row may stand for more than this share of the balanced population...
 _MOST_A_ROW = 0.02
@@ -65,9 +65,11 @@ class Balancing(Result):
             f"{self.effective_share:.0%} of the rows' information."
         )
 
+    def refusals(self) -> list[str]:
+        return [f"{name} is not balanced: {why}" for name, why in self.refused.items()]
+
     def blocks(self) -> list[Block]:
-        refusals = [f"{name} is not balanced: {why}" for name, why in self.refused.items()]
-        return [Heading("Balancing"), self.describe(), Bullets(refusals)]
+        return [Heading("Balancing"), self.describe(), Bullets(self.refusals())]
 
     def to_dict(self) -> dict[str, Any]:
         return plain(vars(self) | {"effective_share": self.effective_share})

@@ -8,7 +8,7 @@ from torch import Tensor
 from whyfor.errors import DataError, GraphError, quoted
 from whyfor.prediction import kernels
 from whyfor.prediction.balancing import Balancing, balance_columns
-from whyfor.prediction.independence import Constraint, Constraints, as_constraints
+from whyfor.prediction.independence import SHIFTS, Constraint, Constraints, as_constraints
 from whyfor.prediction.options import check_amount
 from whyfor.prediction.penalty import Batch, Penalty, Setting, Strength, trainer_only
 from whyfor.prediction.rows import MOST_LEVELS, is_discrete, strata, usable_given, varies_within
@@ -101,7 +101,7 @@ class CACM(Penalty):
         return values
 
     def notes(self) -> list[str]:
-        notes = [f"{c.attribute}: {c.reason}" for c in self.constraints if c.given is None]
+        notes = [f"{c.attribute}: {c.reason}" for c in self.constraints if c.shift not in SHIFTS]
         return notes + [
             f"{name} is compared across environments, as it does not vary within them."
             for name, given in self._given.items()

@@ -42,6 +42,9 @@ def copies_of(X: Any, attribute: Column) -> list[int]:
         return []
     order = np.argsort(attribute.values, kind="stable")
     tied = np.diff(attribute.values[order]) == 0
+    if is_discrete(attribute) and tied.mean() < 0.5:
+        # With hardly a level repeated, every column would pass for a copy.
+        return []
     if (table := _table(X)) is not None:
         X = np.column_stack([_values_or_zeros(table, name) for name in table.names])
     ordered = X[order].astype(float)

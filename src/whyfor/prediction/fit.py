@@ -40,11 +40,15 @@ class Evaluation(Result):
     def blocks(self) -> list[Block]:
         style = ".1%" if self.measure == "accuracy" else ".3f"
         rows = [
-            (name, *(format(v, style) for v in (s.average, s.balanced, s.worst_group, s.stable)))
+            (
+                name,
+                *(format(value, style) for value in (s.average, s.balanced, s.stable)),
+                f"{s.worst_group:{style}} ({s.worst_group_rows:,} rows)",
+            )
             for name, s in {PLAIN: self.plain, self.method: self.chosen}.items()
         ]
         title = f"{self.measure[0].upper()}{self.measure[1:]} on {self.rows:,} rows"
-        return [Grid((title, "Average", "Balanced", "Worst group", "Stable"), rows)]
+        return [Grid((title, "Average", "Balanced", "Stable", "Worst group"), rows)]
 
     def to_dict(self) -> dict[str, Any]:
         return plain(asdict(self))
@@ -63,6 +67,8 @@ class Fit(Result):
     history: tuple[Checkpoint, ...]
     select: str
     constraints: Constraints | None
+    reads: tuple[str, ...]
+    notes: tuple[str, ...]
     classes: np.ndarray | None
     names: tuple[str, ...] | None
     recipe: Mapping[str, Any]
@@ -83,11 +89,12 @@ class Fit(Result):
     def evaluate(self, rows: Rows) -> Evaluation:
         """Both networks' scores on new rows. Without attributes, the groups are the classes."""
         constraints = None if rows.attributes is None else self.constraints
-        name = "label" if constraints is None else constraints.label
-        label, columns = read_labels(rows.labels, name, self.classes), {}
-        if constraints is not None:
-            names, place = constraints.columns, constraints.environment
-            columns = read_attributes(rows.attributes, names, len(rows), place)
+        name, place = (
+            (constraints.label, constraints.environment) if constraints else ("label", None)
+        )
+        label = read_labels(rows.labels, name, self.classes)
+        reads = () if rows.attributes is None else self.reads
+        columns = read_attributes(rows.attributes, reads, len(rows), place)
         score = Scorer(constraints, label, columns)
         chosen, plain = (
             score(self._predictions(n, rows.inputs)) for n in (self.network, self.plain)
@@ -100,7 +107,7 @@ class Fit(Result):
     def blocks(self) -> list[Block]:
         tried = len({point.strengths for point in self.history if point.method != PLAIN})
         among = f", among {tried} strengths," if tried > 1 else ""
-        notes = [note for method in self.methods for note in method.notes()]
+        notes = list(self.notes)
         if self.constraints is not None:
             notes.append(
                 "Balanced scores make the label independent of the attributes. Stable scores "
@@ -122,6 +129,6 @@ class Fit(Result):
                 "validation": self.validation,
                 "history": [asdict(point) for point in self.history],
                 "constraints": self.constraints,
-                "notes": [note for method in self.methods for note in method.notes()],
+                "notes": self.notes,
             }
         )

@@ -13,17 +13,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from whyfor.errors import DataError, GraphError
+from whyfor.errors import DataError, GraphError, check_count
 from whyfor.prediction.augmentation import Counterfactual
 from whyfor.prediction.independence import Constraints, as_constraints
 from whyfor.prediction.networks import seeded
-from whyfor.prediction.options import check_count
 from whyfor.prediction.penalty import Batch, Setting, Strength, trainer_only
 from whyfor.prediction.rows import (
     Columns,
     Rows,
     as_vector,
     is_discrete,
+    only_between_environments,
     read_attributes,
     read_either_labels,
     strata,
@@ -37,9 +37,11 @@ from whyfor.table import Column
 _BATCH = 64
 _LEARNING_RATE = 2e-3
 _CYCLE = 5.0
-_CLOSENESS = 0.05
-_SMOOTHNESS = 0.5
+_CLOSENESS = 0.01
+_SMOOTHNESS = 0.2
 _AVERAGING = 0.02
+# The warp has few parameters and far to go, so its steps are longer.
+_WARP_PACE = 2.0
 
 
 class _Layers(nn.Module):
@@ -69,7 +71,11 @@ class _Layers(nn.Module):
 
 
 class Generator(nn.Module):
-    """`generator(inputs, values, to)` gives the inputs as they would be at the values `to`."""
+    """`generator(inputs, values, to)` gives the inputs as they would be at the values `to`.
+
+    A small network edits the input. An image is then moved by a learnt affine map, which serves
+    for attributes such as pose, size and position.
+    """
 
     centre: Tensor
     spread: Tensor
@@ -84,14 +90,28 @@ class Generator(nn.Module):
         self.register_buffer("centre", inputs.mean(dim=axes))
         self.register_buffer("spread", inputs.std(dim=axes).clamp_min(1e-6))
         self.layers = _Layers(tuple(inputs.shape[1:]), 2 * self.width, judges=False)
+        self.motion = nn.Parameter(torch.zeros(self.width, 6)) if inputs.ndim == 4 else None
 
     def forward(self, inputs: Any, values: Any, to: Any) -> Tensor:
         """`values` and `to` are each one value of the attribute, or one for each input."""
         inputs = as_inputs(inputs)[0].to(self.centre)
         return self.change(inputs, *(self._codes(v, len(inputs)) for v in (values, to))).detach()
 
-    def change(self, inputs: Tensor, old: Tensor, new: Tensor) -> Tensor:
-        return inputs + self.spread * self.step((inputs - self.centre) / self.spread, old, new)
+    def change(self, inputs: Tensor, old: Tensor, new: Tensor, extent: Any = 1.0) -> Tensor:
+        """`extent` is the share of the change to make, for all rows or for each."""
+        extent = torch.as_tensor(extent).to(inputs).view(-1, 1)
+        step = self.step((inputs - self.centre) / self.spread, old, new)
+        step = (step.flatten(1) * extent).view(inputs.shape)
+        return self.warp(inputs + self.spread * step, old, new, extent)
+
+    def warp(self, inputs: Tensor, old: Tensor, new: Tensor, extent: Any = 1.0) -> Tensor:
+        if self.motion is None:
+            return inputs
+        # As a matrix exponential, the map back is the exact inverse, and a part of it is defined.
+        rates = (self.describe(new) - self.describe(old)) @ self.motion * (extent * _WARP_PACE)
+        maps = torch.matrix_exp(functional.pad(rates.view(-1, 2, 3), (0, 0, 0, 1)))[:, :2]
+        grid = functional.affine_grid(maps, list(inputs.shape), align_corners=False)
+        return functional.grid_sample(inputs, grid, padding_mode="border", align_corners=False)
 
     def step(self, standardised: Tensor, old: Tensor, new: Tensor) -> Tensor:
         """What to add. It is exactly zero where the attribute stays as it is."""
@@ -194,9 +214,10 @@ def _learn(
             )
             condition = torch.cat([generator.describe(new), cell], dim=1)
             step = generator.step(start, old, new)
-            _descend(judging, _critic_loss(critic, real, (start + step).detach(), condition))
-            fooled = functional.softplus(-critic(start + step, condition)).mean()
-            lost = (step + generator.step(start + step, new, old)).abs().mean()
+            fake = generator.warp(start + step, old, new)
+            _descend(judging, _critic_loss(critic, real, fake.detach(), condition))
+            fooled = functional.softplus(-critic(fake, condition)).mean()
+            lost = (step + generator.step(start + step, new, old)).square().mean()
             _descend(forging, fooled + _CYCLE * lost + _CLOSENESS * step.abs().mean())
             for average, parameter in zip(averages, generator.parameters(), strict=True):
                 average.lerp_(parameter.detach(), _AVERAGING)
@@ -225,7 +246,9 @@ def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
 class LearnedAugmentation(Counterfactual):
     """`Augmentation` by a generator that is learnt from the training rows first.
 
-    Each copy takes the attribute of another row, drawn at random.
+    Each copy takes the attribute of another row, drawn at random. If the attribute differs only
+    between environments, a new one will bring a new value, so the change is made by a random
+    amount in either direction.
     """
 
     def __init__(
@@ -241,16 +264,20 @@ class LearnedAugmentation(Counterfactual):
         self.constraints, self.reads = as_constraints(constraints), constraints.columns
         self.attribute, self.steps = constraints[attribute].attribute, steps
         self.generator: Generator | None = None
+        self._extends = False
 
     def prepare(self, setting: Setting) -> None:
         columns = {**setting.columns, self.constraints.label: setting.label}
         self.generator = _learn(
             setting.inputs, columns, self.constraints, self.attribute, self.steps
         )
+        constraint = self.constraints[self.attribute]
+        self._extends = only_between_environments(self.constraints, constraint, columns)
 
     def copies(self, batch: Batch) -> Tensor:
         if self.generator is None:
             raise trainer_only(self, "For your own loop, use learn_generator().")
         values = batch.attribute(self.attribute)
         shuffled = values[torch.randperm(len(values), device=values.device)]
-        return self.generator.change(batch.original_inputs(), values, shuffled)
+        extent = 2 * torch.rand(len(values)) - 1 if self._extends else 1.0
+        return self.generator.change(batch.original_inputs(), values, shuffled, extent)

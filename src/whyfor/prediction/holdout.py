@@ -23,6 +23,8 @@ from whyfor.runtime import generator
 from whyfor.table import Column
 
 _FEWEST_ROWS = 20
+_HELD_SHARE = 0.2
+_MOST_HELD = 5_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,7 @@ class Split:
 def split(
     network: nn.Module,
     data: Rows,
-    validation: float | Rows,
+    validation: float | Rows | None,
     constraints: Constraints | None,
     reads: tuple[str, ...],
     seed: int,
@@ -69,6 +71,8 @@ def split(
     if isinstance(validation, Rows):
         held_out = part(validation, as_inputs(validation.inputs, names)[0])
         return Split(whole, held_out, classes, names)
+    if validation is None:
+        validation = min(_HELD_SHARE, _MOST_HELD / len(data))
     if not isinstance(validation, Real) or not 0 < validation <= 0.5:
         raise OptionError(
             f"validation must be a share of the rows, up to 0.5, or Rows, not {validation!r}."

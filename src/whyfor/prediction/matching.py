@@ -7,18 +7,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from whyfor.errors import DataError, OptionError
+from whyfor.errors import DataError, OptionError, check_count
 from whyfor.prediction.augmentation import Paired
 from whyfor.prediction.independence import Constraints, environment_of
 from whyfor.prediction.networks import with_features
-from whyfor.prediction.options import check_count
 from whyfor.prediction.penalty import Batch, Setting, Strength, trainer_only
 from whyfor.prediction.rows import is_discrete
 from whyfor.prediction.tensors import ROWS_A_PASS, batches
 from whyfor.runtime import progress
 
 _TEMPERATURE = 0.05
-_REFRESHES = 5
+# Matches are renewed often: long training on wrong ones erases what tells a class's rows apart.
+_REFRESHES = 10
 _MOST_CANDIDATES = 4_096
 _MOST_PARTNERS = 8
 
@@ -43,22 +43,24 @@ class _Matches:
 class MatchDG(Paired):
     """Pairs each row with its nearest rows of the same class in other environments.
 
-    Nearness is learnt first, by `steps` of contrastive training on a copy of the network: by
-    default as many as the trainer's. With `steps=0` the matches are random within each class.
+    Nearness is learnt first, by `steps` of contrastive training on a copy of the network. With
+    `steps=0` the matches are random within each class.
     `environment` may name any categorical attribute to match across.
     """
+
+    usual = 10.0
 
     def __init__(
         self,
         environment: Constraints | str,
         strength: Strength = None,
         *,
-        steps: int | None = None,
+        steps: int = 200,
         on: str = "features",
     ) -> None:
         super().__init__(strength, on)
         self.environment = environment_of(environment, "MatchDG")
-        self.steps = None if steps is None else check_count("steps", steps, least=0)
+        self.steps = check_count("steps", steps, least=0)
         self.reads = (self.environment,)
         self._matches: _Matches | None = None
 
@@ -78,7 +80,7 @@ class MatchDG(Paired):
         matches = _Matches(inputs, _match(None, labels, places))
         if (matches.partners < 0).all():
             raise DataError(f"No class occurs under two values of {self.environment!r} to match.")
-        steps = setting.steps if self.steps is None else self.steps
+        steps = self.steps
         network = deepcopy(setting.network)
         optimiser = torch.optim.Adam(network.parameters(), setting.learning_rate, fused=True)
         source = batches(len(labels), setting.batch_size, labels.device)

@@ -44,12 +44,12 @@ def cnn(shape: Sequence[int], outputs: int, width: int = 16, *, seed: int = 0) -
     with seeded(seed, "network"):
         network = nn.Sequential(
             nn.Conv2d(shape[0], width, 5, stride=2, padding=2),
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
             nn.Conv2d(width, 2 * width, 3),
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
             nn.Conv2d(2 * width, 4 * width, 3),
             nn.AdaptiveMaxPool2d(1),
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
             nn.Flatten(),
             nn.Linear(4 * width, outputs),
         )

@@ -1,15 +1,9 @@
-"""Checks on numeric arguments."""
+"""A check on numeric arguments."""
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 
 from whyfor.errors import OptionError
-
-
-def check_count(name: str, value: object, least: int = 1) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise OptionError(f"{name} must be a whole number from {least} up, not {value!r}.")
-    return int(value)
 
 
 def check_amount(name: str, value: object, zero: bool = False) -> float:

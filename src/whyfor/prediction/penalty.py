@@ -155,6 +155,11 @@ class Penalty(nn.Module):
             raise DataError("Pass the attributes by name, as in {'colour': colours}.")
         classifies = not labels.is_floating_point()
         outputs = as_outputs(outputs, classifies)
+        if not classifies and outputs.shape[1] > 1:
+            raise DataError(
+                f"Labels that are floats mean regression, with one output, not {outputs.shape[1]}. "
+                "Give classes as integers."
+            )
         labels = labels.reshape(-1).to(outputs.device, torch.long if classifies else outputs.dtype)
         model = None if network is None else partial(run_network, network, self.uses_features)
         return self.term(Batch(outputs, labels, attributes or {}, features, inputs, model))

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from whyfor.binding import bind
 from whyfor.errors import DataError, GraphError, OptionError, choose, suggestion
 from whyfor.graph import GraphLike, as_graph
 from whyfor.prediction.mediators import Mediators
@@ -50,7 +51,7 @@ class CausalPrior(Penalty):
     """
 
     # Held-out rows share the confounding, so they would always vote for the weakest strength.
-    usual, factors = 3.0, (1.0,)
+    usual, factors = 10.0, (1.0,)
 
     def __init__(
         self,
@@ -73,6 +74,7 @@ class CausalPrior(Penalty):
             )
         self.graph = None if graph is None else as_graph(graph)
         self._mediators: Mediators | None = None
+        self._names: tuple[str, ...] | None = None
 
     def fit(self, inputs: Any) -> "CausalPrior":
         """Learn the feature's range and its mediators. train() does this by itself."""
@@ -85,6 +87,7 @@ class CausalPrior(Penalty):
     def _learn(self, inputs: Tensor, names: tuple[str, ...] | None) -> None:
         if inputs.ndim != 2 or not inputs.is_floating_point():
             raise DataError("A causal prior needs a table of floats, with a column for each input.")
+        self._names = names
         names = names or tuple(map(str, range(inputs.shape[1])))
         if self.feature not in names:
             raise DataError(
@@ -93,7 +96,8 @@ class CausalPrior(Penalty):
         data, position = inputs.double().cpu().numpy(), names.index(self.feature)
         self._mediators = Mediators(position, ())
         if self.graph is not None:
-            self._mediators = Mediators.fit(self.graph, self.feature, names, data)
+            graph = bind(self.graph, names).graph
+            self._mediators = Mediators.fit(graph, self.feature, names, data)
             if self.effect == "indirect" and not self._mediators.mechanisms:
                 raise GraphError(
                     f"{self.feature} affects no other input, so it has no indirect effect."
@@ -112,7 +116,7 @@ class CausalPrior(Penalty):
 
     def curve(self, network: torch.nn.Module, inputs: Any, values: Any) -> np.ndarray:
         """The network's mean output as the feature takes each of `values`, along this effect."""
-        inputs = as_inputs(inputs)[0].to(next(network.parameters()))
+        inputs = as_inputs(inputs, self._names)[0].to(next(network.parameters()))
         with torch.no_grad():
             grids = (inputs.new_full((len(inputs), 1), float(value)) for value in values)
             outputs = (network(self._moved(inputs, grid)).view(len(inputs), -1) for grid in grids)

@@ -8,7 +8,7 @@ from whyfor.display import Block, Grid, Heading, Result, plain
 from whyfor.errors import listing
 from whyfor.prediction.balancing import Balancing
 from whyfor.prediction.independence import Constraint, Constraints
-from whyfor.prediction.rows import Columns, usable_given
+from whyfor.prediction.rows import Columns, only_between_environments
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,7 @@ def choose_remedies(
         name = constraint.attribute
         if name in balancing.attributes:
             # Its column stays, to help read the others, unless new environments bring new values.
-            fixed = (
-                name == place or usable_given(constraints, constraint, columns) != constraint.given
-            )
+            fixed = only_between_environments(constraints, constraint, columns)
             reason = f"Its shift is {constraint.shift}. {balancing.describe()}"
             items.append(Remedy(name, how, reason, copies[name] if fixed else ()))
             continue
@@ -84,8 +82,7 @@ def _without_balance(
     if shift == "confounded":
         return True, f"It shares a cause with {label}, so balancing would bias the causal features."
     if shift == "independent":
-        given = usable_given(constraints, constraint, columns)
-        if name == constraints.environment or given != constraint.given:
+        if only_between_environments(constraints, constraint, columns):
             return True, "It only tells the training environments apart."
         return False, f"It is independent of {label}, so there is no tie to break."
     if name in constraints.graph.ancestors(label):

@@ -157,12 +157,19 @@ def varies_within(column: Column, cells: np.ndarray) -> bool:
     return bool((one_of_each[cells] != column.values).any())
 
 
+def only_between_environments(
+    constraints: Constraints, constraint: Constraint, columns: Columns
+) -> bool:
+    """Whether each environment has one value of the attribute."""
+    if constraints.environment is None:
+        return False
+    places = columns[constraints.environment].values.astype(np.intp)
+    return not varies_within(columns[constraint.attribute], places)
+
+
 def usable_given(
     constraints: Constraints, constraint: Constraint, columns: Columns
 ) -> tuple[str, ...] | None:
     """The conditioning set that leaves something to compare in these rows, if the graph has one."""
-    given, place = constraint.given, constraints.environment
-    if given is None or place is None or place not in given:
-        return given
-    varies = varies_within(columns[constraint.attribute], columns[place].values.astype(np.intp))
-    return given if varies else constraint.pooled
+    fixed = only_between_environments(constraints, constraint, columns)
+    return constraint.pooled if fixed else constraint.given

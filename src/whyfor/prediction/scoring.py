@@ -20,7 +20,8 @@ class Scores:
     balanced: float
     """The average once the label is made independent of the attributes that allow it."""
     worst_group: float
-    """The lowest among combinations of label, environment and one attribute."""
+    """The lowest among combinations of label and one attribute, by environment if rows allow."""
+    worst_group_rows: int
     stable: float
     """`balanced`, less what leaning on the attributes would cost if their ties were reversed."""
     std_error: float
@@ -42,15 +43,19 @@ class Scorer:
         count, self._label = len(label.values), label
         self._weights = np.ones(count)
         self._comparisons: list[_Comparison] = []
-        self._groupings = [strata([label], count, 2)] if is_discrete(label) else []
+        self._groupings = [strata([label], count, 2)] if is_discrete(label) else [strata([], count)]
         if constraints is None:
+            self._groupings += [strata([label, column], count, 2) for column in columns.values()]
             return
         balancing = balance_columns(constraints, label, columns)
         self._weights = balancing.weights
         place = [] if constraints.environment is None else [columns[constraints.environment]]
         for constraint in constraints:
             attribute = columns[constraint.attribute]
-            self._groupings.append(strata([label, attribute, *place], count, 2))
+            groups = strata([label, attribute, *place], count, 2)
+            if np.bincount(groups).min() < _SMALLEST_GROUP:
+                groups = strata([label, attribute], count, 2)
+            self._groupings.append(groups)
             given = usable_given(constraints, constraint, columns)
             if given is not None:
                 held = [columns[name] for name in given if name != label.name]
@@ -70,13 +75,13 @@ class Scorer:
         balanced = float(np.mean(weights * merits))
         # Reversing a tie costs twice what it gained; balancing has taken one of the two.
         cost = sum((1 if c.balanced else 2) * reliance(predicted, c) for c in self._comparisons)
-        worst = [merits.mean()]
-        for groups in self._groupings:
-            worst += list(_means(merits, groups)[np.bincount(groups) >= _SMALLEST_GROUP])
-        error = np.linalg.norm(weights * (merits - balanced)) / len(merits)
-        return Scores(
-            float(merits.mean()), balanced, float(min(worst)), balanced - cost, float(error)
+        worst, rows = min(
+            (float(mean), int(size))
+            for groups in self._groupings
+            for mean, size in zip(_means(merits, groups), np.bincount(groups), strict=True)
         )
+        error = float(np.linalg.norm(weights * (merits - balanced))) / len(merits)
+        return Scores(float(merits.mean()), balanced, worst, rows, balanced - cost, error)
 
     def _changed_share(self, predicted: np.ndarray, comparison: _Comparison) -> float:
         """The total variation between a group's predictions and its cell's, on average."""

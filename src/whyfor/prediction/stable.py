@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from whyfor.errors import DataError, OptionError
-from whyfor.learners.external import _weight_option as weight_option
+from whyfor.learners.external import seeded_copy, weight_option
 from whyfor.prediction.balancing import Balancing, balance_columns
 from whyfor.prediction.features import Mask, as_features, copies_of, is_frame, take_rows
 from whyfor.prediction.independence import Constraints, as_constraints
@@ -180,10 +180,7 @@ class _Stable(BaseEstimator):
             if offsets is None:
                 return Trees.fit(X, target, len(label.levels), self.seed, weights=weights)
             return Trees.fit(X, target, len(label.levels), self.seed, offsets=offsets[rows])
-        model = clone(self.learner, safe=False)
-        settings = model.get_params() if hasattr(model, "get_params") else {}
-        if unseeded := [k for k, v in settings.items() if "random_state" in k and v is None]:
-            model.set_params(**dict.fromkeys(unseeded, self.seed))
+        model = seeded_copy(self.learner, self.seed)
         model.fit(X, self.classes_[target.astype(int)] if label.levels else target, **options or {})
         return model
 

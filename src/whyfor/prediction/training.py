@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from whyfor.errors import OptionError, choose
+from whyfor.errors import OptionError, check_count, choose
 from whyfor.prediction.balancing import balance_columns
 from whyfor.prediction.baselines import ERM
 from whyfor.prediction.cacm import CACM, Balance
@@ -19,7 +19,7 @@ from whyfor.prediction.fit import PLAIN, Checkpoint, Evaluation, Fit
 from whyfor.prediction.holdout import Part, split
 from whyfor.prediction.independence import Constraints, as_constraints
 from whyfor.prediction.networks import seeded
-from whyfor.prediction.options import check_amount, check_count
+from whyfor.prediction.options import check_amount
 from whyfor.prediction.penalty import Batch, Penalty, Setting, as_outputs, run_network
 from whyfor.prediction.rows import Rows, is_discrete
 from whyfor.prediction.scoring import Scorer
@@ -47,7 +47,7 @@ def train(
     batch_size: int = 128,
     learning_rate: float = 1e-3,
     weight_decay: float = 0.0,
-    validation: float | Rows = 0.1,
+    validation: float | Rows | None = None,
     select: str = "stable",
     checkpoints: int = 5,
     plain: Fit | None = None,
@@ -58,6 +58,7 @@ def train(
     """Train copies of `network` with AdamW and cosine decay: plainly, and at each strength.
 
     By default the method is CACM, with balancing where the graph and the overlap allow it.
+    `validation` is the share to hold out, by default a fifth but at most 5,000 rows, or `Rows`.
     `plain` is an earlier fit with the same settings, whose plain training is then reused.
     """
     if not isinstance(network, nn.Module) or not any(p.requires_grad for p in network.parameters()):
@@ -71,17 +72,17 @@ def train(
     half = choose("precision", precision, ("float32", "bfloat16")) == "bfloat16"
     constraints = None if constraints is None else as_constraints(constraints)
     methods, device = _methods(method, constraints), choose_device(device)
-    constraints = constraints or next(
-        filter(None, (vars(m).get("constraints") for m in methods)), None
-    )
+    constraints = _shared_constraints(constraints, methods)
     reads = [*(constraints.columns if constraints else ()), *(n for m in methods for n in m.reads)]
     with seeded(seed, "preparation", device):
         network = deepcopy(network).to(device, torch.float32)
         parts = split(network, data, validation, constraints, tuple(dict.fromkeys(reads)), seed)
         training, held_out = parts.training, parts.held_out
+        notes = []
         if method is None and constraints is not None:
             balancing = balance_columns(constraints, training.label, training.columns)
             methods = [Balance(constraints), *methods] if balancing.attributes else methods
+            notes = balancing.refusals()
         setting = Setting(
             network,
             training.inputs.to(device),
@@ -136,6 +137,8 @@ def train(
         history=tuple(history),
         select=select if grid else "average",
         constraints=constraints,
+        reads=tuple(training.columns),
+        notes=(*notes, *(note for each in best.methods for note in each.notes())),
         classes=parts.classes,
         names=parts.names,
         recipe=recipe,
@@ -219,6 +222,23 @@ def _methods(method: Any, constraints: Constraints | None) -> list[Penalty]:
             f"method must be a penalty such as CACM(constraints), or a list, not {method!r}."
         )
     return deepcopy(methods)
+
+
+def _shared_constraints(given: Constraints | None, methods: list[Penalty]) -> Constraints | None:
+    """Those to score by. Methods may each hold some of them, but must not contradict them."""
+    held = [found for method in methods if (found := getattr(method, "constraints", None))]
+    scored = given or next(iter(held), None)
+    for found in held:
+        if scored and (
+            (found.label, found.environment) != (scored.label, scored.environment)
+            or not {(c.attribute, c.given) for c in found}
+            <= {(c.attribute, c.given) for c in scored}
+        ):
+            raise OptionError(
+                "A method's constraints differ from those that choose the model. Pass train() "
+                "constraints that include those of every method."
+            )
+    return scored
 
 
 def _at_each_strength(methods: list[Penalty]) -> list[tuple[Penalty, ...]]:

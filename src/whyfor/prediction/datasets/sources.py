@@ -3,11 +3,8 @@
 import gzip
 import hashlib
 import math
-import os
-import shutil
-import tempfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -15,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from whyfor.errors import DataError
+from whyfor.files import write_whole
 
 Folder = str | PathLike[str]
 _TIMEOUT_SECONDS = 60
@@ -33,7 +31,7 @@ class Source:
         packed = folder / f"{file}.gz"
         for path in (folder / file, packed):
             if path.is_file():
-                return _unpack(path, path)
+                return _unpack(path.read_bytes, path)
         if not download:
             raise DataError(
                 f"{folder} has no {file} or {packed.name}. Put the files of {self.name} there, "
@@ -49,30 +47,26 @@ def _download(address: str, path: Path, checksum: str) -> bytes:
 
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            partial = Path(scratch, path.name)
-            with urlopen(address, timeout=_TIMEOUT_SECONDS) as reply, partial.open("wb") as out:
-                shutil.copyfileobj(reply, out)
-            content = _unpack(partial, address)
-            if hashlib.md5(content, usedforsecurity=False).hexdigest() != checksum:
-                raise DataError(
-                    f"{address} does not match its published checksum, so it was not kept. Try "
-                    "again, or pass another mirror as download=."
-                )
-            os.replace(partial, path)
-    except DataError:
-        raise
+        with urlopen(address, timeout=_TIMEOUT_SECONDS) as reply:
+            packed = reply.read()
     except (OSError, HTTPException, ValueError) as error:
         raise DataError(
             f"Cannot download {address}: {error}. Put the file in {path.parent} yourself, or "
             "pass another mirror as download=."
         ) from None
+    content = _unpack(lambda: packed, address)
+    if hashlib.md5(content, usedforsecurity=False).hexdigest() != checksum:
+        raise DataError(
+            f"{address} does not match its published checksum, so it was not kept. Try again, or "
+            "pass another mirror as download=."
+        )
+    write_whole(path, packed)
     return content
 
 
-def _unpack(path: Path, origin: object) -> bytes:
+def _unpack(load: Callable[[], bytes], origin: object) -> bytes:
     try:
-        content = path.read_bytes()
+        content = load()
         return gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content
     except (OSError, EOFError, zlib.error) as error:
         raise DataError(f"Cannot read {origin}: {error}. Fetch it again.") from None

@@ -2,27 +2,24 @@
 
 import numpy as np
 
-from whyfor.errors import choose
+from whyfor.errors import check_count, choose
 from whyfor.prediction.datasets.task import ENVIRONMENT, TEST, Task, follow
 from whyfor.prediction.independence import SHIFTS
-from whyfor.prediction.options import check_count
 from whyfor.runtime import generator
 
 _SLABS = 6
-_SLAB_WIDTH = 0.8
-_LABEL_AGREEMENT = 0.95
+_NOISE = 0.2
 _ATTRIBUTE_AGREEMENT = np.array([0.95, 0.9, 0.1])
-# The share of rows whose label the hidden cause sets.
-_OVERRULED = 0.6
+_CONFOUNDING = 0.8
 
 
 def slabs(shift: str, n: int = 10_000, *, seed: int = 0) -> Task:
     """Two inputs: a position among six slabs of alternating class, and a binary attribute.
 
+    The label is the sign of sin(pi * position) plus noise, so it is least sure at a slab's edge.
     There are about `n` rows in each of two training environments and the test. With a "causal"
     or "selected" shift, the attribute matches the label in 95%, 90% and 10% of them. With a
-    "confounded" shift it matches a hidden coin that often, and the coin replaces 60% of the
-    labels, so the slabs can be right 70% of the time; otherwise they can be 95% of the time.
+    "confounded" shift it matches a hidden coin that often, and the coin also pushes the label.
     An "independent" attribute is noise, around 0 and 1 in training and 2 in the test.
     """
     choose("shift", shift, SHIFTS)
@@ -30,14 +27,13 @@ def slabs(shift: str, n: int = 10_000, *, seed: int = 0) -> Task:
     rng = generator(seed, "slabs")
     places = np.repeat(np.arange(TEST + 1), 2 * n if shift == "selected" else n)
     count, agreement = len(places), _ATTRIBUTE_AGREEMENT[places]
-    slab = rng.integers(0, _SLABS, count)
-    position = slab - (_SLABS - 1) / 2 + _SLAB_WIDTH * (rng.random(count) - 0.5)
-    labels = follow(slab % 2, np.full(count, _LABEL_AGREEMENT), 2, rng)
-    coin, kept = rng.integers(0, 2, count), np.ones(count, bool)
+    position = rng.uniform(-_SLABS / 2, _SLABS / 2, count)
+    score = np.sin(np.pi * position) + rng.normal(0, _NOISE, count)
+    labels, coin, kept = (score > 0).astype(int), rng.integers(0, 2, count), np.ones(count, bool)
     if shift == "causal":
         attribute = follow(labels, agreement, 2, rng)
     elif shift == "confounded":
-        labels = np.where(rng.random(count) < _OVERRULED, coin, slab % 2)
+        labels = (score + _CONFOUNDING * (2 * coin - 1) > 0).astype(int)
         attribute = follow(coin, agreement, 2, rng)
     elif shift == "selected":
         attribute = coin
