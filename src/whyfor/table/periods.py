@@ -127,7 +127,7 @@ def _year_spans(texts: list[str]) -> list[int] | None:
 
 
 def _parts_of_years(texts: list[str]) -> list[float] | None:
-    moments, parts = [], set()
+    moments, parts, days = [], set(), []
     for text in texts:
         match = next(filter(None, (layout.fullmatch(text) for layout in _LAYOUTS)), None)
         if match is None:
@@ -139,9 +139,16 @@ def _parts_of_years(texts: list[str]) -> list[float] | None:
             return None
         year = int(found["year"])
         if len(found["year"]) == 2:
+            if "name" in found and 1 <= year <= 31:
+                days.append(31 * index + year)
             year += 2000 if year < 69 else 1900
         parts.add(part)
         moments.append(year * (_IN_A_YEAR[part] + (part == "w")) + index)
+    if len(days) == len(texts) and np.any(np.argsort(days) != np.argsort(moments)):
+        # Mar 15 may be a day. Only an even run of months shows that 15 is the year.
+        steps = np.diff(np.unique(moments))
+        if not steps.min() == steps.max() <= 12:
+            return None
     return list(map(float, moments)) if len(parts) == 1 else None
 
 

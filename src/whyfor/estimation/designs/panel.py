@@ -1,5 +1,6 @@
 """Units over time, and when each one's treatment starts."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -128,6 +129,7 @@ class Panel:
             chosen = np.isin(self.unit_values, codes)
         elif start is not None:
             chosen = self.per_unit(_switch(columns["treatment"]), self.treatment_name)
+            _require_plain_switch(columns["treatment"].as_category())
         else:
             return self._first_on(_switch(columns["treatment"]))
         return np.where(chosen, self._position(start), self.length)
@@ -167,6 +169,18 @@ class Panel:
                 "the first treated period with start=."
             )
         return starts
+
+
+def _require_plain_switch(column: Column) -> None:
+    """A mark on whole units has no pattern in time to show which of its levels is the treated."""
+    for word, code in (("no", 0), ("yes", 1)):
+        with suppress(DataError):
+            if column.code(word) == code:
+                return
+    raise DataError(
+        f"It is not clear whether {quoted(column.levels, 'or')} in {column.name!r} is the treated "
+        "group. Recode it as 1 and 0, or list the treated units with treated=."
+    )
 
 
 def _switch(column: Column) -> np.ndarray:

@@ -116,7 +116,9 @@ class PlaceboCutoffs(_CutoffCheck):
             place = score.label(effect.cutoff + side.sign * middle)
             with suppress(DataError):
                 if split:
-                    jump = Sides(*side.around(middle, split), direction=side.sign).jump()
+                    # A bandwidth chosen afresh would chase the noise, and raise false alarms.
+                    sides = Sides(*side.around(middle, split), direction=side.sign)
+                    jump = sides.jump(min(effect.bandwidth, middle))
                     shown_place = number(place) if isinstance(place, float) else place
                     zeros[f"the jump at {score.name} = {shown_place}"] = jump.robust
         return judge(self, trial, zeros, "No other cutoff shows a jump.", _size(effect))

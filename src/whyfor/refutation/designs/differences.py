@@ -16,6 +16,7 @@ from whyfor.stats.inference import Wald
 
 _MOST_DATES = 3
 _MOST_LEADS = 12
+_DRIFT = "the drift apart in each period before treatment"
 
 
 class _TrendCheck(EstimateCheck[DifferenceInDifferences]):
@@ -77,9 +78,9 @@ class PreTrends(_TrendCheck):
             centred = events - np.average(events, weights=sizes)
             factors = sizes * centred / (sizes @ centred**2)
             if drift := effect.comparisons.run(plan.combined(factors[:-1])).estimates[0]:
-                zeros["the drift apart in each period before treatment"] = drift
+                zeros[_DRIFT] = drift
         passed = "The groups moved in parallel, as far as the data show."
-        return judge(self, trial, zeros, passed, _size(effect))
+        return judge(self, trial, zeros, passed, _size(effect), _DRIFT)
 
 
 @dataclass(frozen=True)

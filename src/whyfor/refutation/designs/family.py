@@ -8,7 +8,7 @@ from whyfor.refutation.protocol import EstimateCheck, Trial
 from whyfor.refutation.result import Refutation
 from whyfor.stats.inference import Uncertainty
 
-_ROUNDING = 1e-9
+_ROUNDING = 1e-12
 
 
 def judge(
@@ -17,20 +17,23 @@ def judge(
     zeros: Mapping[str, Uncertainty],
     passed: str,
     size: float,
+    chief: str | None = None,
     **details: Any,
 ) -> Refutation:
     """Test that each of `zeros` is zero, with Bonferroni's correction for their number.
 
     Their keys begin the sentence '... is 2.0'. Beside `size`, a tiny value is only rounding.
+    The `chief` test, aimed at the likeliest fault, gets half of the false alarms.
     """
     if not zeros:
         return check.result("not applicable", "The data are too few for it.")
+    weights = {name: max(len(zeros) - 1, 1) if name == chief else 1 for name in zeros}
     chances = {
-        name: one.p_value if abs(one.value) > _ROUNDING * size else 1.0
+        name: one.p_value / weights[name] if abs(one.value) > _ROUNDING * size else 1.0
         for name, one in zeros.items()
     }
     worst = min(chances, key=chances.__getitem__)
-    p = min(1.0, chances[worst] * len(zeros))
+    p = min(1.0, chances[worst] * sum(weights.values()))
     value, span = shown(zeros[worst])
     finding = f"{worst} is {value} (95% interval {span})"
     details["tests"] = estimates(zeros)

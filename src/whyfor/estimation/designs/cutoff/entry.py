@@ -72,7 +72,8 @@ def discontinuity(
     place = f"{column.name} = {column.label(threshold)}"
     cause = f"being {treated or 'above'} the cutoff"
     if treatment is not None:
-        cause = rows.columns["treatment"].name
+        taken = rows.columns["treatment"]
+        cause = f"{taken.name} = {taken.levels[1]}" if taken.levels else taken.name
     whom = ", for those whose treatment the cutoff decides," * sides.is_fuzzy
     return Discontinuity(
         jump,

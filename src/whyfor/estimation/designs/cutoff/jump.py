@@ -156,8 +156,11 @@ class Sides:
             best = widest
             if variance > 0 and bias > 0:
                 best = (variance / (2 * (order + 1 - power) * bias)) ** (1 / (2 * order + 3))
-            least = floor if order == 3 else self._holding(order + 2)
-            found.append(float(max(min(best, widest), least)))
+            best = max(min(best, widest), floor * (order == 3))
+            # The next fit needs a score for each coefficient, and a row to spare.
+            if best < self._holding(order + 2 - self.is_heaped):
+                best = self._holding(order + 3)
+            found.append(float(best))
             windows = found[-1:] * 2
         return found[2], found[1]
 

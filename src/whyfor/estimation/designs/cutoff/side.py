@@ -10,6 +10,7 @@ from whyfor.errors import DataError
 KERNELS = {"triangular": 2.576, "epanechnikov": 2.34, "uniform": 1.843}
 """With the constant of each one's rule-of-thumb bandwidth."""
 _NEIGHBOURS = 3
+_SMALL_WINDOW = 2_000
 _SAME_DISTANCE = 1.5e-8
 
 
@@ -78,18 +79,25 @@ class Side:
         for power in range(order):
             np.multiply(powers[power], scaled, out=powers[power + 1])
         weighted = powers * weights
-        return LocalFit(self, bandwidth, powers, weighted, np.linalg.pinv(weighted @ powers.T))
+        return LocalFit(self, bandwidth, powers, weighted, np.linalg.inv(weighted @ powers.T))
 
     def surprises(self, count: int) -> np.ndarray:
         """Each of the first rows less its nearest neighbours among them, scaled to its noise."""
-        firsts = self.firsts[: np.searchsorted(self.firsts, count)]
-        if len(firsts) < 1000:
-            return _less_neighbours(self.distances[:count], self.columns[:, :count], firsts)
+        if count in self._windows:
+            return self._windows[count]
+        firsts = self.firsts[: self.firsts.searchsorted(count)]
+        if len(firsts) < _SMALL_WINDOW:
+            found = _less_neighbours(self.distances[:count], self.columns[:, :count], firsts)
+            return self._windows.setdefault(count, found)
         # Only at the window's far end do the neighbours differ from those on the whole side.
         tail = firsts[-3 * _NEIGHBOURS :]
         part, changed = slice(tail[0], count), firsts[-_NEIGHBOURS - 1]
         end = _less_neighbours(self.distances[part], self.columns[:, part], tail - tail[0])
         return np.hstack([self._surprises[:, :changed], end[:, changed - tail[0] :]])
+
+    @cached_property
+    def _windows(self) -> dict[int, np.ndarray]:
+        return {}
 
     @cached_property
     def _surprises(self) -> np.ndarray:
@@ -146,7 +154,7 @@ def covariance(influence: np.ndarray, clusters: np.ndarray | None) -> np.ndarray
     if clusters is None:
         return influence @ influence.T
     totals = np.array([np.bincount(clusters, row) for row in influence])
-    count = np.count_nonzero(np.bincount(clusters))
+    count = int(np.count_nonzero(np.bincount(clusters)))
     return totals @ totals.T * count / max(count - 1, 1)
 
 
@@ -168,6 +176,6 @@ def _less_neighbours(distances: np.ndarray, columns: np.ndarray, firsts: np.ndar
     centred = columns - columns.mean(axis=1, keepdims=True)
     running = np.zeros((len(columns), len(distances) + 1))
     np.cumsum(centred, axis=1, out=running[:, 1:])
-    count = np.asarray(last - first)
+    count = last - first
     totals = running.take(last, axis=1) - running.take(first, axis=1)
     return (count * centred - totals) / np.sqrt(count * (count - 1.0))

@@ -1,13 +1,12 @@
 """The call that estimates an effect by difference-in-differences."""
 
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from whyfor.display import number
-from whyfor.errors import DataError, OptionError, choose, listing
+from whyfor.errors import DataError, OptionError, check_count, choose, listing
 from whyfor.estimation.designs.differences.fixed_effects import two_way_fixed_effects
 from whyfor.estimation.designs.differences.plans import SUMMARIES, Cells
 from whyfor.estimation.designs.differences.result import (
@@ -65,8 +64,7 @@ def did(
     choose("summary", summary, SUMMARIES)
     choose("method", method, ("callaway_santanna", "twfe"))
     generator(seed, "joint band")
-    if not isinstance(anticipation, Integral) or anticipation < 0:
-        raise OptionError(f"anticipation is a number of periods from 0 up, not {anticipation!r}.")
+    check_count("anticipation", anticipation, least=0)
     if method == "twfe" and (controls or anticipation or summary != "cohort"):
         raise OptionError("method='twfe' has no use for controls=, summary= or anticipation=.")
     roles = {"outcome": outcome, "unit": unit, "time": time, "weights": weights, "cluster": cluster}
@@ -78,9 +76,9 @@ def did(
     panel = Panel.of(rows, start, treated, None if cross_sections else _REPEATS)
     not_yet = _uses_later_units(panel, controls)
     sample = (_row_sample if cross_sections else _unit_sample)(panel, not_yet, int(anticipation))
-    if not len(Cells.of(sample)):
-        raise DataError(_nothing_to_compare(panel, sample))
     comparisons = Comparisons(panel, sample)
+    if not len(comparisons.treated_cells):
+        raise DataError(_nothing_to_compare(panel, sample))
     plan, overall = comparisons.overall(summary)
     estimate, notes = required(overall), [*rows.notes, *_omissions(panel, sample, plan.cells)]
     others = "not yet treated" if not_yet else "never treated"

@@ -31,15 +31,16 @@ class Cells:
         """
         found = [np.empty((3, 0), np.intp)]
         for start in sample.cohorts:
+            if not sample.sizes(start).any():
+                continue
             last = start - 1 - sample.anticipation
             periods = np.arange(0 if before else start, sample.length)
             if earlier:
                 periods, last = np.arange(last - earlier + 1, last + 1), last - earlier
-            bases = np.full(len(periods), last)
-            if before == "varying":
-                bases = np.minimum(bases, periods - 1)
-            cells = np.array([np.full(len(periods), start), periods, bases])
-            cells = cells[:, (bases >= 0) & (bases != periods)]
+            cells = np.empty((3, len(periods)), np.intp)
+            cells[0], cells[1] = start, periods
+            cells[2] = np.minimum(last, periods - 1) if before == "varying" else last
+            cells = cells[:, (cells[2] >= 0) & (cells[2] != periods)]
             found.append(cells[:, sample.can_compare(start, cells[1], cells[2])])
         return cls(*np.hstack(found))
 

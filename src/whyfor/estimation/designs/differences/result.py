@@ -1,6 +1,7 @@
 """What difference-in-differences returns."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,10 @@ class Comparisons:
     sample: Sample
     _made: dict[tuple[str, str], tuple[Plan, Summary]] = field(default_factory=dict)
 
+    @cached_property
+    def treated_cells(self) -> Cells:
+        return Cells.of(self.sample)
+
     def run(self, plan: Plan) -> Summary:
         try:
             return summarise(self.sample, plan)
@@ -42,13 +47,13 @@ class Comparisons:
 
     def overall(self, summary: str) -> tuple[Plan, Summary]:
         if (key := ("overall", summary)) not in self._made:
-            plan = Plan.overall(Cells.of(self.sample), summary)
+            plan = Plan.overall(self.treated_cells, summary)
             self._made[key] = plan, self.run(plan)
         return self._made[key]
 
     def breakdown(self, kind: str, base: str = "universal") -> tuple[Plan, Summary]:
         if (kind, base) not in self._made:
-            cells = Cells.of(self.sample, base if kind in ("event", "cell") else None)
+            cells = Cells.of(self.sample, base) if kind in ("event", "cell") else self.treated_cells
             plan = Plan.breakdown(cells, kind)
             self._made[kind, base] = plan, self.run(plan)
         return self._made[kind, base]

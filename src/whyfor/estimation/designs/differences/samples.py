@@ -77,14 +77,25 @@ class Sample(ABC):
             self.edges[earliest] : self.edges[start], self.edges[start + 1] : self.edges[-1]
         ]
 
-    def by_cluster(self, values: np.ndarray, members: Members = slice(None)) -> np.ndarray:
-        """Each row of `values`, summed in clusters."""
-        if self.clusters is None:
-            return values
-        return np.array([np.bincount(self.clusters[members], row) for row in values])
+    @cached_property
+    def cluster_count(self) -> int:
+        return len(self.starts) if self.clusters is None else int(self.clusters.max()) + 1
+
+    def add(
+        self, totals: np.ndarray, rows: np.ndarray, members: Members, values: np.ndarray
+    ) -> None:
+        """Add the members' values to their clusters, in these rows of `totals`."""
+        for row, own in zip(rows.tolist(), values, strict=True):
+            if self.clusters is None:
+                totals[row, members] += own
+            else:
+                totals[row] += np.bincount(self.clusters[members], own, self.cluster_count)
 
     def count(self, members: Members, weights: np.ndarray) -> float:
-        return effective_rows(self.by_cluster(weights[None], members)[0])
+        """The effective number of clusters among weighted members."""
+        if self.clusters is not None:
+            weights = np.bincount(self.clusters[members], weights)
+        return effective_rows(weights)
 
     def sizes(self, start: int) -> np.ndarray:
         """What each member of a cohort adds to its size."""

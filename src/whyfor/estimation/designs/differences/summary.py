@@ -5,7 +5,7 @@ three clusters it cannot show its own noise, and takes that of the other side: t
 and Taber (2011), corrected for group sizes as in Ferman and Pinto (2019).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from whyfor.errors import DataError
 from whyfor.estimation.designs.differences.plans import Plan
 from whyfor.estimation.designs.differences.samples import Part, RowSample, Sample
 from whyfor.runtime import generator, serial_blas
-from whyfor.stats.inference import Wald, critical_value, two_sided_p
+from whyfor.stats.inference import Wald, critical_value, effective_rows, two_sided_p
 
 _FEW = 2.99
 _LONE = 1.2
 _BAND_DRAWS = 20_000
 _BAND_BLOCK = 2_000
+_MOST_SIMULATED = 400
 
 
 class IncomparableCohort(Exception):
@@ -33,13 +34,17 @@ class Summary:
     """None where neither side has enough clusters to show an error."""
     borrowed: np.ndarray
     """Whether one side's noise stands in for that of the other."""
-    covariance: np.ndarray
+    covariance: np.ndarray | None
+    """None if the values are very many."""
     reach: np.ndarray
     """The bias in each value if the groups drift apart by 1 in every period."""
 
     def joint_level(self, level: float, seed: int) -> float:
         """The level at which single intervals all hold together with probability `level`."""
         critical_value(level)
+        if self.covariance is None:
+            # Šidák's bound holds under any correlation.
+            return level ** (1 / len(self.values))
         spread = np.sqrt(np.diag(self.covariance))
         used = np.flatnonzero(spread > 0)
         if len(used) < 2:
@@ -58,17 +63,17 @@ class Summary:
 
 def summarise(sample: Sample, plan: Plan) -> Summary:
     cells, count = plan.cells, int(plan.outputs.max()) + 1
-    starts, cohorts = np.unique(cells.starts, return_inverse=True)
+    starts, cohorts = _ranks(cells.starts)
     sizes = np.array([sample.sizes(start).sum() for start in starts])
     totals = np.bincount(plan.slots, plan.masses * sizes[cohorts])
     per_size = plan.masses * (plan.factors / totals)[plan.slots]
     shares, outputs = per_size * sizes[cohorts], plan.outputs[plan.slots]
     effects = np.empty(len(cells))
-    influence, noise = np.zeros((count, len(sample.starts))), _Noise(sample, count)
+    influence, noise = np.zeros((count, sample.cluster_count)), _Noise(sample, count)
     with serial_blas():
         for start in starts:
             own = np.flatnonzero(cells.starts == start)
-            touched, places = np.unique(outputs[own], return_inverse=True)
+            touched, places = _ranks(outputs[own])
             parts, counts = [], np.empty((2, len(own)))
             try:
                 for found in sample.compare(start, cells.periods[own], cells.bases[own]):
@@ -78,20 +83,28 @@ def summarise(sample: Sample, plan: Plan) -> Summary:
             except DataError as error:
                 raise IncomparableCohort(start, error) from None
             for part in parts:
-                _add(influence, touched[part.cells], part)
+                sample.add(influence, touched[part.cells], part.members, part.influence)
             noise.add(touched, places, np.abs(shares[own]), counts, parts)
         # The cohorts' sizes are estimated too.
         means = np.bincount(plan.slots, plan.masses * sizes[cohorts] * effects) / totals
         pulls = np.zeros((count, len(starts)))
         np.add.at(pulls, (outputs, cohorts), per_size * (effects - means[plan.slots]))
         for start, pull in zip(starts, pulls.T, strict=True):
-            influence[:, sample.cohort(start)] += pull[:, None] * sample.sizes(start)
-        influence = sample.by_cluster(influence)
-        covariance = influence @ influence.T
+            moved = pull.nonzero()[0]
+            sample.add(
+                influence, moved, sample.cohort(start), pull[moved, None] * sample.sizes(start)
+            )
+        covariance = influence @ influence.T if count <= _MOST_SIMULATED else None
     values = np.bincount(outputs, shares * effects)
-    estimates, borrowed = noise.estimates(values, np.diag(covariance))
+    estimates, borrowed = noise.estimates(values, _sums_of_squares(influence))
     reach = np.bincount(outputs, shares * (cells.periods - cells.bases))
     return Summary(values, estimates, borrowed, covariance, reach)
+
+
+def _ranks(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.unique` with its inverse, at a fraction of its cost on a few small numbers."""
+    present = np.bincount(codes).nonzero()[0]
+    return present, present.searchsorted(codes)
 
 
 def _scaled(part: Part, shares: np.ndarray, places: np.ndarray) -> Part:
@@ -104,9 +117,8 @@ def _scaled(part: Part, shares: np.ndarray, places: np.ndarray) -> Part:
     )
 
 
-def _add(total: np.ndarray, outputs: np.ndarray, part: Part) -> None:
-    for output, row in zip(outputs, part.influence, strict=True):
-        total[output, part.members] += row
+def _sums_of_squares(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", rows, rows)
 
 
 class _Noise:
@@ -140,19 +152,30 @@ class _Noise:
         ratio = counts[::-1] / counts
         lent = (clustered * counts / np.maximum(counts - 1, _LONE - 1))[::-1] * ratio
         if isinstance(self._sample, RowSample):
-            lent += np.maximum(single - single[::-1] * ratio, 0)
+            # Smaller groups have more sampling noise, which their own few rows may understate.
+            weights = self._sample.weights
+            rows = np.array([sum(effective_rows(weights[p.members]) for p in s) for s in sides])
+            expected = np.maximum(single, single[::-1] * (rows[::-1] / rows)[:, None])
+            lent += np.maximum(expected - single[::-1] * ratio, 0)
         self._lent[:, outputs] += [lent[0], np.sqrt(lent[1])]
 
     def _squares(self, parts: list[Part], count: int) -> tuple[np.ndarray, np.ndarray]:
         """The variance from these parts, with clusters and without."""
-        total, members = parts[0].influence, parts[0].members
-        if len(parts) > 1 or (np.diff(parts[0].cells) != 1).any():
-            total, members = np.zeros((count, len(self._sample.starts))), slice(None)
+        sample, single = self._sample, np.zeros(count)
+        if count == 1 and len(parts) > 1:
+            # Only the comparisons behind one output can share members.
+            merged = np.zeros((1, len(sample.starts)))
             for part in parts:
-                _add(total, part.cells, part)
-        summed = self._sample.by_cluster(total, members)
-        single = np.einsum("ij,ij->i", total, total)
-        return single if summed is total else np.einsum("ij,ij->i", summed, summed), single
+                merged[0, part.members] += part.influence[0]
+            parts = [replace(parts[0], members=slice(None), influence=merged)]
+        for part in parts:
+            single[part.cells] += _sums_of_squares(part.influence)
+        if sample.clusters is None:
+            return single, single
+        totals = np.zeros((count, sample.cluster_count))
+        for part in parts:
+            sample.add(totals, part.cells, part.members, part.influence)
+        return _sums_of_squares(totals), single
 
     def estimates(
         self, values: np.ndarray, variances: np.ndarray
