@@ -1,5 +1,6 @@
 import json
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -21,11 +22,16 @@ from whyfor.stats.inference import Scores
 SIMULATING = [Placebo(), RandomCommonCause(), Subset()]
 
 
+@cache
+def sound(method):
+    data = case_b(600).assign(w=lambda d: 1 + d.index % 2, g=lambda d: d.index // 5)
+    return effect(data, method=method, weights="w", cluster="g")
+
+
 @pytest.mark.parametrize("method", ["aipw", "regression", "weighting", "dml"])
 @pytest.mark.parametrize("name", CHECKS)
 def test_every_check_passes_a_sound_analysis_and_repeats_itself(name, method):
-    data = case_b(600).assign(w=lambda d: 1 + d.index % 2, g=lambda d: d.index // 5)
-    result = effect(data, method=method, weights="w", cluster="g")
+    result = sound(method)
     check = SimulatedOutcome(methods=["regression"]) if name == "simulated_outcome" else name
     runs = {"simulations": 1} if CHECKS[name].simulates and method in ("aipw", "dml") else {}
     (first,), (second,) = (wf.refute(result, check, **runs) for _ in range(2))

@@ -60,10 +60,22 @@ def test_specification_relaxes_a_constant_effect_a_product_and_a_straight_dose()
         assert result.details["new_value"] == pytest.approx(truth, abs=0.2)
 
 
-@pytest.mark.parametrize("name", ["dummy_outcome", "simulated_outcome"])
-def test_simulated_outcomes_expose_a_biased_method(name):
-    assert wf.refute(effect(curved(), method="regression"), name, simulations=2).refuted
-    assert not wf.refute(effect(curved()), name, simulations=1).refuted
+def test_specification_relaxes_the_mediator_of_a_front_door():
+    rng = np.random.default_rng(6)
+    u, first, second = rng.normal(size=(3, 3000))
+    t = rng.random(3000) < logistic(u - 1.5)
+    m = t + first
+    data = {"T": t, "M": m, "Y": m**2 + u + second}
+    estimate = effect(data, "T -> M -> Y; T <-> Y", method="regression")
+    (result,) = wf.refute(estimate, "specification")
+    assert result.verdict == "refuted"
+    assert result.details["new_value"] == pytest.approx(1, abs=0.3)
+
+
+@pytest.mark.parametrize("check", ["dummy_outcome", SimulatedOutcome(methods=())])
+def test_simulated_outcomes_expose_a_biased_method(check):
+    assert wf.refute(effect(curved(), method="regression"), check).refuted
+    assert not wf.refute(effect(curved()), check).refuted
 
 
 def test_estimators_are_ranked_on_the_planted_effect():
@@ -179,6 +191,7 @@ def test_every_check_answers_under_every_strategy(graph, question, method):
     m = t + first
     data = {"W": w, "Z": z, "T": t, "M": m, "Y": m + w + second}
     estimate = wf.estimate(wf.identify(graph, "T", "Y", **question), data, method=method)
-    checks = wf.refute(estimate, CHECKS, simulations=1)
+    every = CHECKS | {"simulated_outcome": SimulatedOutcome(methods=())}
+    checks = wf.refute(estimate, every.values(), simulations=1)
     assert not checks.refuted and all(result.finding for result in checks)
     assert json.dumps(pickle.loads(pickle.dumps(checks)).to_dict(), allow_nan=False)

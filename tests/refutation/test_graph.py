@@ -53,6 +53,15 @@ def test_a_bad_control_is_told_from_a_confounder(cause, role):
     assert result.verdict == "refuted" and f"were a {role}" in result.finding
 
 
+def test_a_mediator_is_found_among_related_confounders():
+    rng = np.random.default_rng(6)
+    w, other, first, second = rng.normal(size=(4, 2000))
+    v = w / 2 + other
+    t = rng.random(2000) < logistic(0.7 * (w + v))
+    data = {"W": w, "V": v, "T": t, "C": t + first, "Y": t + w + v + first + second}
+    assert "the links of C go away" in check(data, "{W V C} -> {T Y}; T -> Y").finding
+
+
 def test_related_confounders_do_not_refute_the_estimate():
     rng = np.random.default_rng(2)
     w, noise, other = rng.normal(size=(3, 2000))

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
-from whyfor.errors import OptionError, choose
+from whyfor.errors import OptionError, check_count, choose
 from whyfor.estimation import Estimate
 from whyfor.refutation.agreement import Agreement
 from whyfor.refutation.balance import Balance
@@ -76,13 +75,13 @@ def refute(
 
     `checks` are names or settings objects; by default, a set that suits the estimate.
     `simulations` is the number of replicates for each check that re-estimates: by default 100
-    where that is cheap, and fewer for slow estimators.
+    where that is cheap. Otherwise a named check gets a few, and one of the default set gets one.
     """
     if not isinstance(effect, Estimate):
         raise OptionError(f"refute takes what estimate returns, not {type(effect).__name__}.")
     chosen = resolve_checks(default_checks(effect) if checks is None else checks, simulations)
     generator(seed, "checks")  # Refuses a bad seed, even if no check draws from it.
-    trial = Trial(FALSE_ALARM_RATE / max(len(chosen), 1), simulations, seed)
+    trial = Trial(FALSE_ALARM_RATE / max(len(chosen), 1), simulations, seed, checks is None)
     with serial_blas():
         results = tuple(check.run(effect, trial) for check in chosen)
     if checks is None:
@@ -107,8 +106,7 @@ def resolve_checks(
         if isinstance(check, type) or not isinstance(check, Check):
             raise OptionError(f"A check is a name or an object such as Subset(0.5), not {check!r}.")
     if simulations is not None:
-        if not isinstance(simulations, Integral) or not 1 <= simulations <= MAX_SIMULATIONS:
-            raise OptionError(f"simulations must be a whole number from 1 to {MAX_SIMULATIONS:,}.")
+        check_count("simulations", simulations, most=MAX_SIMULATIONS)
         if not any(getattr(check, "simulates", True) for check in chosen):
             raise OptionError("None of these checks simulates, so simulations= has no use.")
     return chosen

@@ -2,10 +2,9 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
-from numbers import Integral
 from typing import Any
 
-from whyfor.errors import OptionError, listing
+from whyfor.errors import check_count, listing
 from whyfor.estimation import Effect
 from whyfor.graph import Independence
 from whyfor.refutation.implications import Evidence, implications, measured_graph
@@ -18,6 +17,7 @@ _SCREENED_ROWS = 10_000
 _MOST_ROWS = 200_000
 _WORTH_ALL_ROWS = 0.02
 _MOST_RETESTS = 5
+_MOST_SUSPECTS = 10
 _MOST_REPAIRS = 20
 _UNREMARKABLE = 0.01
 
@@ -39,8 +39,7 @@ class GraphCheck(EffectCheck):
     remedy = "Decide from what you know which repair is right, change the graph, and run again."
 
     def __post_init__(self) -> None:
-        if not isinstance(self.pairs, Integral) or self.pairs < 1:
-            raise OptionError(f"pairs must be a whole number from 1 up, not {self.pairs!r}.")
+        check_count("pairs", self.pairs)
 
     def examine(self, effect: Effect, trial: Trial) -> Refutation:
         claims, is_all = implications(measured_graph(effect), effect.estimand, self.pairs)
@@ -136,18 +135,20 @@ def _consequence(effect: Effect, linked: list[Independence], evidence: Evidence)
     """A mediator or collider is linked to true confounders, but only by way of its causes."""
     estimand = effect.estimand
     nodes = [node for claim in linked for node in (claim.x, claim.y)]
-    # Such a node is linked to every confounder, so it stands in the most pairs.
-    for node in sorted(dict.fromkeys(nodes), key=lambda node: -nodes.count(node))[:2]:
+    # Such a node is linked to every confounder, so it stands in many pairs.
+    for node in sorted(dict.fromkeys(nodes), key=lambda node: -nodes.count(node))[:_MOST_SUSPECTS]:
         own = [claim for claim in linked if node in (claim.x, claim.y)]
-        if len(own) < len(linked):
+        if len(own) < min(len(linked), 2):
             continue
         for causes in (estimand.treatments, (*estimand.treatments, estimand.outcome)):
             if all(_vanishes(claim, causes, evidence) for claim in own):
-                suspect = node if len(own) > 1 else f"{own[0].x} or {own[0].y}"
                 role = "collider" if estimand.outcome in causes else "mediator"
+                sign = f"the links of {node} go away, as they would if it"
+                if len(own) == 1:
+                    sign = "that link goes away, as it would if one of the two"
                 return (
-                    f"With {listing(causes)} held fixed that dependence goes away, as it would if "
-                    f"{suspect} were a {role}, which must not be adjusted for."
+                    f"With {listing(causes)} held fixed {sign} were a {role}, which must not be "
+                    "adjusted for."
                 )
     return ""
 

@@ -18,6 +18,8 @@ class Trial:
     """This check's share of the overall false-alarm rate."""
     simulations: int | None
     seed: int
+    is_routine: bool = False
+    """Whether the check runs unasked, in the default set, and so should be brief."""
 
 
 @runtime_checkable

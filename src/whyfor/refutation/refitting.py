@@ -104,4 +104,4 @@ def is_parametric(study: Study) -> bool:
 def is_quick(study: Study) -> bool:
     """Whether a few more fits cost less than a user would notice."""
     is_bare = not study.design.covariates.width and not study.design.roles
-    return is_bare or study.estimator.supports.refits > 1
+    return is_bare or (study.estimator.supports.refits > 1 and is_parametric(study))

@@ -45,7 +45,9 @@ class SimulationCheck(EffectCheck):
         count, errors = trial.simulations or _SHORTCUT_SIMULATIONS, None
         values = study.shortcut(draw(count)) if count >= _ENOUGH_FOR_A_SPREAD else None
         if values is None:
-            count = trial.simulations or study.estimator.supports.refits
+            count = trial.simulations or (
+                1 if trial.is_routine else study.estimator.supports.refits
+            )
             values, errors = study.refit(draw(count), f"Checking {self.name}").T
         fitted = np.isfinite(values)
         if fitted.sum() <= count / 2:

@@ -24,8 +24,9 @@ _MOST_PRODUCTS = 15
 
 @dataclass(frozen=True)
 class Specification(EffectCheck):
-    """A linear method is refitted with bends and products. Any other meets the default method.
+    """A linear method is refitted with bends and products in the covariates.
 
+    Any other, and any that also models mediators, is compared with the default method.
     It refutes a move of more than a standard error, beyond chance.
     """
 
@@ -34,10 +35,11 @@ class Specification(EffectCheck):
     remedy = "The model's shape drives the answer. Use the default method, which learns curves."
 
     def objection(self, effect: Effect) -> str | None:
-        study = effect.study
-        if not study.design.covariates.width and study.design.treatment.is_discrete:
+        study, strategy = effect.study, effect.estimand.strategy
+        has_levels = strategy == "adjustment" and study.design.treatment.is_discrete
+        if not study.design.covariates.width and (has_levels or strategy == "instrument"):
             return "Nothing is adjusted for, so there is no shape to get wrong."
-        if not is_parametric(study) and study.estimator == resolve(None, effect.estimand.strategy):
+        if not is_parametric(study) and study.estimator == resolve(None, strategy):
             return "The default method already learns the shape from the data."
         return None
 
@@ -62,7 +64,7 @@ class Specification(EffectCheck):
 
 def _relaxed(study: Study) -> tuple[str, Study]:
     design, estimator = study.design, study.estimator
-    if not is_parametric(study):
+    if not is_parametric(study) or design.estimand.strategy not in ("adjustment", "instrument"):
         flexible = resolve(None, design.estimand.strategy)
         return "With the default method", refit(study, suited_to(flexible, design), flexible)
     interactions: Interactions = None
