@@ -183,12 +183,15 @@ JOBS = [
 def table(chosen):
     header("Job", "whyfor, s", "Peer", "Peer, s", "Ratio", "Estimate", "Peer's estimate")
     for job, ours, peers, source, options in JOBS:
-        title, repeats = f"{job}, {source}", 5 if source in _FILES else 2
+        title, repeats = f"{job}, {source}", 20 if source in _FILES else 2
         if chosen not in title or (source in _FILES and not SHARED.exists()):
             continue
         own = measure(ours, repeats=repeats, source=source, **options)
         for name, peer in peers.items():
-            other = measure(peer, peer=True, repeats=repeats, source=source, **options)
+            once = "donors" in source or "predictors" in options
+            other = measure(
+                peer, peer=True, repeats=1 if once else repeats, source=source, **options
+            )
             ratio, values = other.seconds / own.seconds, (own.result, other.result)
             row(
                 title,

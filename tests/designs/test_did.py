@@ -44,7 +44,8 @@ def test_every_published_value_of_mpdta():
         assert effect.value == pytest.approx(reference["estimate"], abs=1e-9), name
         assert effect.std_error == pytest.approx(reference["se"], abs=1e-8), name
         if points := reference.get("by") or reference.get("att_gt"):
-            table = effect.by("cell" if kind == "simple" else kind, base="varying")
+            base = "varying" if kind in ("simple", "event") else "universal"
+            table = effect.by("cell" if kind == "simple" else kind, base=base)
             assert list(table.value) == pytest.approx([p["att"] for p in points], abs=1e-8), name
             assert list(table.std_error) == pytest.approx([p["se"] for p in points], abs=1e-8), name
 

@@ -98,11 +98,11 @@ def test_the_treated_side_and_the_side_of_ties():
 
 def test_a_weak_first_stage_gives_the_effects_that_leave_no_jump():
     data = scores(n=500)
-    effect = rd(data, outcome="fuzzy", treatment="t", bandwidth=0.35)
+    effect = rd(data, outcome="fuzzy", treatment="t", bandwidth=0.2)
     assert effect.uncertainty.is_weak
     assert wf.refute(effect)["first_stage"].verdict == "inconclusive"
     for end in effect.interval():
-        rest = rd(data.assign(y=data.fuzzy - end * data.t), bandwidth=0.35)
+        rest = rd(data.assign(y=data.fuzzy - end * data.t), bandwidth=0.2)
         assert rest.p_value == pytest.approx(0.05)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from whyfor.display import Block, Grid, number, plain
+from whyfor.errors import check_count
 from whyfor.estimation.designs.cutoff.jump import Jump, Sides
 from whyfor.estimation.designs.rows import Rows
 from whyfor.estimation.result import Estimate, shown
@@ -31,10 +32,11 @@ class Discontinuity(Estimate):
 
     def binned(self, count: int = 20, reach: float = np.inf) -> dict[str, np.ndarray]:
         """The columns of `bins`, for the rows within `reach` of the cutoff."""
+        check_count("count", count)
         parts = []
         for side in self.sides.both:
             side = side.take(slice(side.within(reach)))
-            marks = np.linspace(0, len(side.distances), max(count, 1), endpoint=False)
+            marks = np.linspace(0, len(side.distances), count, endpoint=False)
             firsts = np.unique(side.firsts[np.searchsorted(side.firsts, marks, "right") - 1])
             values = np.array([self.cutoff + side.sign * side.distances, side.columns[0]])
             means = np.add.reduceat(values * side.weights, firsts, axis=1)

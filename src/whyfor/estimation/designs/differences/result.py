@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from whyfor.display import Block, plain
-from whyfor.errors import DataError, NoOverlap, choose, listing
+from whyfor.errors import DataError, NoOverlap, OptionError, choose, listing
 from whyfor.estimation.breakdown import Breakdown, Entry
 from whyfor.estimation.designs.differences.plans import BREAKDOWNS, SUMMARIES, Cells, Plan
 from whyfor.estimation.designs.differences.samples import Sample
@@ -81,6 +81,8 @@ class DifferenceInDifferences(Estimate):
         """The same as `by`, without the band, as a result that prints."""
         choose("by", kind, BREAKDOWNS)
         choose("base", base, ("universal", "varying"))
+        if base == "varying" and kind not in ("event", "cell"):
+            raise OptionError(f"The {kind} table has no periods before treatment for base= to set.")
         plan, summary = self.comparisons.breakdown(kind, base)
         names = self.comparisons.panel.periods.labels
         labels: list[tuple[Any, ...]]
