@@ -141,6 +141,9 @@ def test_discontinuity(bandwidth):
     params = {"rd_variable_name": "Z", "rd_threshold_value": 0, "rd_bandwidth": bandwidth}
     found = estimated(data, "iv.regression_discontinuity", "Z -> T -> Y", method_params=params)
     assert found.value == pytest.approx(2, abs=0.1)
+    model = dowhy.CausalModel(data, "T", "Y", instruments=["Z"])
+    placebo = model.refute_estimate(model.identify_effect(), found, "placebo_treatment_refuter")
+    assert not placebo.refutation_result["is_statistically_significant"]
 
 
 def test_ways_to_give_the_graph_and_to_search_it():

@@ -5,6 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +13,25 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from support import adjusted, assert_near, case_a, case_b, effect
+import support
+from support import adjusted, assert_near, case_a, case_b
 
 import whyfor as wf
 from whyfor.estimation import ESTIMATORS
+from whyfor.estimation.heterogeneity.learners import RowLearner
 
 METHODS = [name for name, one in ESTIMATORS.items() if "adjustment" in one.supports.strategies]
+# The learners' averages are AIPW's, which runs here with the automatic models. Lines are quicker.
+SETTINGS = {
+    name: replace(one, outcome_model="linear", treatment_model="linear")
+    for name, one in ESTIMATORS.items()
+    if isinstance(one, RowLearner)
+}
 every_method = pytest.mark.parametrize("method", METHODS)
+
+
+def effect(*arguments, method, **options):
+    return support.effect(*arguments, method=SETTINGS.get(method, method), **options)
 
 
 def honoured(method, supported, *arguments, **options):
@@ -107,6 +120,14 @@ def test_row_order_and_frame_library_change_nothing(method, case):
 
 
 @every_method
+def test_given_folds_are_used_whatever_the_row_order(method):
+    data = case_b(300).assign(fold=np.arange(300) % 3)
+    if result := honoured(method, supports(method).folds, data, folds="fold"):
+        assert effect(data[::-1], method=method, folds="fold").to_dict() == result.to_dict()
+        assert result.value != effect(data, method=method, folds=3).value
+
+
+@every_method
 def test_location_and_scale(method):
     data = case_b(800)
     expected = effect(data, method=method)
@@ -136,8 +157,9 @@ def test_results_convert_print_and_pickle(method):
 
 def test_other_processes_hash_seeds_and_thread_counts_agree():
     program = (
-        "from support import *; data = case_b(1500).assign(C=list('abc') * 500)\n"
-        f"print([adjusted(data, 'T', 'Y', {{'W', 'C'}}, method=m).value for m in {METHODS}])"
+        "from support import *; data = case_b(600).assign(C=list('abc') * 200)\n"
+        f"fits = [adjusted(data, 'T', 'Y', {{'W', 'C'}}, method=m) for m in {METHODS}]\n"
+        "print([(fit.value, fit.std_error) for fit in fits], fits[0].conditional().tolist())"
     )
     outputs = {
         subprocess.run(

@@ -30,6 +30,7 @@ def varying(rows=2000, slope=1.0, seed=0):
 
 @cache
 def fitted(method=None, slope=1.0):
+    method = Forest(trees=200) if method == "forest" else method
     return adjusted(varying(slope=slope), "T", "Y", "XWG", method=method)
 
 
@@ -54,6 +55,17 @@ def test_each_learner_finds_the_effects(method):
     assert result.heterogeneity().p_value < 1e-6
     restored = pickle.loads(pickle.dumps(result))
     assert restored.conditional(GRID).tolist() == result.conditional(GRID).tolist()
+
+
+def test_many_rows_merge_the_folds():
+    data = varying(20_000)
+    result = adjusted(
+        data, "T", "Y", "XW", method=XLearner("linear", "linear", effect_model="linear")
+    )
+    assert "folds merged into two" in result.description and result.heterogeneity().varies
+    assert result.conditional(GRID) == pytest.approx([0, 1, 2], abs=0.07)
+    kept = adjusted(data, "T", "Y", "XW", method=XLearner("linear", "linear", merge_folds=False))
+    assert kept.study.fit.design.folds.max() == 4
 
 
 def test_plain_learners_agree_with_least_squares_by_hand():

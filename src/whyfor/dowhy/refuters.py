@@ -10,7 +10,7 @@ import numpy as np
 from whyfor.dowhy.options import Options
 from whyfor.dowhy.results import CausalRefutation
 from whyfor.errors import OptionError, choose
-from whyfor.estimation import Estimate
+from whyfor.estimation import Effect, Estimate
 from whyfor.graph import as_names
 from whyfor.refutation import Sensitivity, SimulatedOutcome, Subset, refute
 
@@ -21,7 +21,7 @@ _KINDS = ("binary_flip", "linear")
 
 def _placebo(options: Options, effect: Estimate) -> list[Any]:
     options.only("placebo_type", "permute", "Random Data", "default")
-    return ["placebo"]
+    return ["placebo" if isinstance(effect, Effect) else "placebo_cutoffs"]
 
 
 def _random_cause(options: Options, effect: Estimate) -> list[Any]:
@@ -67,7 +67,7 @@ def _hidden_cause(options: Options, effect: Estimate) -> list[Any]:
         return [Sensitivity(**settings)]
     if method in _BOUNDS or any(strength is None for strength in strengths):
         raise options.refusal("these effect strengths", "Give both, and no simulation_method.")
-    if not hasattr(effect, "study"):
+    if not isinstance(effect, Effect):
         raise options.refusal("a simulated confounder in a discontinuity design")
     design = effect.study.design
     columns = (design.treatment.values[:, 0], design.outcome[design.observed])
@@ -107,16 +107,19 @@ def run_refuter(name: str, effect: Estimate, given: Mapping[str, Any]) -> Any:
     options.renamed(jobs="n_jobs", verbose="verbose")
     checks = make(options, effect)
     options.finish()
-    if make is _hidden_cause:
+    if make is _hidden_cause or not isinstance(effect, Effect):
         simulations = None
     elif (
         simulations is None
-        and hasattr(effect, "study")
+        and isinstance(effect, Effect)
         and effect.study.estimator.supports.refits > 1
     ):
         simulations = _USUAL_SIMULATIONS
     results = refute(effect, checks, simulations=simulations, seed=seed)
     if results[0].verdict == "not applicable":
-        raise OptionError(f"{name} does not apply to this estimate. {results[0].finding}")
+        raise OptionError(
+            f"{name} does not apply to this estimate. {results[0].finding} "
+            "whyfor.refute(estimate.effect) runs the checks that do."
+        )
     refutation = CausalRefutation(title, effect.value, tuple(results))
     return [refutation] if make is _dummy_outcome else refutation

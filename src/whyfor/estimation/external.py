@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from whyfor.errors import DataError, OptionError, suggestion
+from whyfor.errors import DataError, OptionError, check_count, suggestion
 from whyfor.estimation.design import Design
 from whyfor.estimation.heterogeneity.signals import RowEffects, by_refitting, only_columns
-from whyfor.estimation.matching.variance import check_count
 from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.roles import as_covariates
 from whyfor.estimation.target import Target

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from whyfor.display import Block, Grid, Heading, Result, number, plain
-from whyfor.errors import DataError, listing
+from whyfor.errors import DataError, check_count, listing
 from whyfor.estimation.heterogeneity.signals import Signals
-from whyfor.estimation.matching.variance import check_count
 from whyfor.estimation.result import shown
 from whyfor.estimation.study import Study
 from whyfor.stats.inference import Wald, two_sided_p
@@ -55,8 +54,7 @@ class Heterogeneity(Result):
         terms = weights * spread * surplus
         if np.abs(spread).max() <= 1e-9 * np.abs(self._predicted).max() or not terms.any():
             return 1.0
-        slope = terms.sum() / (weights @ spread**2)
-        test = self._study.wald(terms.sum(), terms - slope * weights * spread**2)
+        test = self._study.wald(terms.sum(), terms)
         ratio = test.value / max(test.std_error * test.widening * _CROSS_FOLD, 1e-300)
         tail = two_sided_p(ratio, test.freedom) / 2
         return tail if ratio > 0 else 1 - tail
@@ -128,7 +126,7 @@ class Heterogeneity(Result):
         names = listing(dict.fromkeys(self._signals.covariates.sources), most=6)
         p = "p < 0.001" if self.p_value < 0.001 else f"p = {self.p_value:.3f}"
         finding = (
-            f"The effect differs with {names} ({p})."
+            f"The effect differs between rows, as predicted from {names} ({p})."
             if self.varies
             else f"The data do not show that the effect differs with {names} ({p}). It may still "
             "differ, but do not act on the ranking."

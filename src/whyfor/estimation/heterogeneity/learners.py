@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from whyfor.errors import OptionError
+from whyfor.errors import OptionError, check_count
 from whyfor.estimation.aipw import AIPW, AIPWFit, CrossFitted
 from whyfor.estimation.design import Design
 from whyfor.estimation.heterogeneity.signals import (
@@ -21,7 +21,6 @@ from whyfor.estimation.heterogeneity.signals import (
     by_refitting,
     halved,
 )
-from whyfor.estimation.matching.variance import check_count
 from whyfor.estimation.propensity import Chances
 from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.target import Target

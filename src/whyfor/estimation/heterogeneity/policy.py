@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from whyfor.display import Block, Bullets, Grid, Heading, Result, plain
-from whyfor.errors import DataError, OptionError
+from whyfor.errors import DataError, OptionError, check_count
 from whyfor.estimation.heterogeneity.tree import BINS, Node, best_tree, decide
 from whyfor.estimation.heterogeneity.variation import Variation
-from whyfor.estimation.matching.variance import check_count
 from whyfor.estimation.result import shown
 from whyfor.learners.forest import binned, quantile_cuts
 from whyfor.runtime import parallel_map, serial_blas

@@ -88,6 +88,8 @@ class Partitioned:
 
 def cells_of(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A number for each row that equal rows share, and one row of each such cell."""
+    if points.shape[1] and np.diff(np.sort(points[:, 0])).all():
+        return np.arange(len(points)), np.arange(len(points))
     cells = np.zeros(len(points), np.intp)
     for column in points.T:
         codes = np.unique(column, return_inverse=True)[1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from whyfor.errors import Error
 from whyfor.estimation.design import Design
-from whyfor.estimation.propensity import Chances, logistic_propensity
+from whyfor.estimation.propensity import Chances, fitting_influence, logistic_propensity
 from whyfor.estimation.replicates import Replicates
 from whyfor.estimation.target import Population
 from whyfor.learners import Model
@@ -58,15 +58,7 @@ class Score:
         """
         if self.logistic is None:
             return 0.0
-        (features, fit), chances = self.logistic, self.probabilities
-        surprise = (design.treatment.arms[:, None] == np.arange(chances.shape[1])) - chances
-        tilted = (
-            population.gradient(chances) / np.maximum(population.tilt(chances), 1e-300)[:, None]
-        )
-        slopes = (chances * (tilted - 1) - surprise)[:, 1:] * noise[:, None]
-        steps = fit.inverse_information @ features.cross(slopes).T.ravel()
-        moves = features.times(steps.reshape(-1, features.width).T)
-        return (moves * surprise[:, 1:]).sum(axis=1) * design.weights
+        return fitting_influence(self.logistic, design, noise[:, None], population)[:, 0]
 
 
 def replicate_scored(
@@ -105,8 +97,6 @@ def replicate_scored(
         except Error:
             return [np.nan] * 2
 
-    if replicates.change not in ("covariate", "treatment", "weights"):
-        return None
     return np.array(parallel_map(one, range(len(replicates)), "Re-estimating"))
 
 

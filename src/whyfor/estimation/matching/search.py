@@ -3,20 +3,20 @@
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
 from whyfor.estimation.matching.matches import Links, Matches, Partitioned, Runs, cells_of
-from whyfor.runtime import parallel_map
+from whyfor.runtime import parallel_map, thread_count
 
 Pairs = tuple[np.ndarray, np.ndarray]
 
 # Distances that differ only by rounding are equal.
 _ROUNDING = 1e-13
 _SINGLE_ROUNDING = float(np.finfo(np.float32).eps)
-_SEEKERS_A_TASK = 1_024
-_SCANNED_AT_ONCE = 1 << 18
+_SEEKERS_A_TASK = 4_096
+_FEWEST_FOR_A_THREAD = 256
+_SCANNED_AT_ONCE = 1 << 20
 _DONORS_A_GROUP = 32
 
 
@@ -47,9 +47,17 @@ def nearest(seekers: np.ndarray, donors: np.ndarray, rule: Rule) -> Matches:
     # A tree prunes little until the donors far outnumber the corners of the space.
     prunes = len(donors) > 200 * 2 ** min(donors.shape[1], 30)
     candidates = _Tree(donors, rule) if prunes else _Scan(donors, rule)
-    starts = range(0, len(seekers), _SEEKERS_A_TASK)
-    found = parallel_map(partial(_link, seekers, donors, sizes, candidates), starts, "Matching")
+    found = parallel_map(
+        partial(_link, seekers, donors, sizes, candidates), _batches(len(seekers)), "Matching"
+    )
     return Links(seeker_cells, donor_cells, *map(np.concatenate, zip(*found, strict=True)))
+
+
+def _batches(seekers: int) -> list[slice]:
+    """Equal batches, as many for each thread. How seekers are batched changes no match."""
+    count = -(-seekers // _SEEKERS_A_TASK)
+    count += -count % min(thread_count(), 1 + seekers // _FEWEST_FOR_A_THREAD)
+    return [slice(seekers * k // count, seekers * (k + 1) // count) for k in range(count)]
 
 
 def nearest_in_blocks(
@@ -102,47 +110,57 @@ class _Scan:
     """Candidates from every distance, in single precision with a margin for its rounding."""
 
     def __init__(self, donors: np.ndarray, rule: Rule) -> None:
-        self.rule, self._donors = rule, len(donors)
-        self._depth = int(np.clip(len(donors) // (8 * rule.count), 1, _DONORS_A_GROUP))
-        self._groups = -(-len(donors) // self._depth)
-        # A seeker (x, 1) times this gives each squared distance, less the seeker's own square.
-        self._terms = np.zeros((donors.shape[1] + 1, self._depth * self._groups), np.float32)
-        self._terms[-1] = np.finfo(np.float32).max / 4
-        self._terms[:, : len(donors)] = np.vstack([-2 * donors.T, (donors**2).sum(axis=1)])
+        # The donors stand in layers of groups. A group is searched only if its nearest is near.
+        self.rule, self._bands = rule, min(4 * rule.count - 3, len(donors))
+        self._layers = int(np.clip(len(donors) // (4 * self._bands), 1, _DONORS_A_GROUP))
+        self._groups = -(-len(donors) // (self._layers * self._bands)) * self._bands
+        # This times a seeker (x, 1) gives each squared distance, less the seeker's own square.
+        self._terms = np.zeros((self._layers * self._groups, donors.shape[1] + 1), np.float32)
+        self._terms[:, -1] = np.finfo(np.float32).max / 4
+        self._terms[: len(donors)] = np.column_stack([-2 * donors, (donors**2).sum(axis=1)])
 
     def __call__(self, seekers: np.ndarray) -> Pairs:
-        step = max(16, _SCANNED_AT_ONCE // self._donors)
+        step = max(16, _SCANNED_AT_ONCE // len(self._terms))
         starts = range(0, len(seekers), step)
         found = [self._scan(seekers[start : start + step], start) for start in starts]
         sources, targets = map(np.concatenate, zip(*found, strict=True))
         return sources, targets
 
     def _scan(self, seekers: np.ndarray, start: int) -> Pairs:
-        padded = np.ones((len(seekers), len(self._terms)), np.float32)
-        padded[:, :-1], own = seekers, (seekers**2).sum(axis=1)
-        distances = (padded @ self._terms).reshape(len(seekers), self._depth, self._groups)
-        # The k-th smallest of the groups' minima bounds the k-th smallest distance.
-        minima, rank = distances.min(axis=1), min(self.rule.count, self._groups) - 1
-        bound = (np.partition(minima, rank)[:, rank] + own).clip(0)
-        margin = 4 * (len(self._terms) + 2) * _SINGLE_ROUNDING * (2 * own + bound)
-        limit = self.rule.reach(bound + margin) + margin - own
-        sources, groups = np.nonzero(minima <= limit[:, None])
-        hits, layers = np.nonzero(distances[sources, :, groups] <= limit[sources, None])
+        (count, width), own = seekers.shape, np.einsum("ij,ij->i", seekers, seekers)
+        padded = np.ones((width + 1, count), np.float32)
+        padded[:-1] = seekers.T
+        distances = (self._terms @ padded).reshape(self._layers, -1)
+        minima = distances.min(axis=0).reshape(-1, count)
+        # The k-th smallest of the bands' minima bounds the k-th smallest distance.
+        lowest = np.sort(minima.reshape(-1, self._bands, count).min(axis=0).T)
+        bound = np.maximum(lowest[:, min(self.rule.count, self._bands) - 1] + own, 0)
+        margin = 4 * (width + 3) * _SINGLE_ROUNDING * (2 * own + bound)
+        limit = (self.rule.reach(bound + margin) + margin - own).astype(np.float32)
+        near = np.flatnonzero(minima <= limit)
+        groups, sources = np.divmod(near, count)
+        within = np.flatnonzero(distances.take(near, axis=1) <= limit[sources])
+        layers, hits = np.divmod(within, max(len(near), 1))
         return sources[hits] + start, layers * self._groups + groups[hits]
 
 
 def _link(
-    seekers: np.ndarray, donors: np.ndarray, sizes: np.ndarray, candidates: Any, start: int
+    seekers: np.ndarray,
+    donors: np.ndarray,
+    sizes: np.ndarray,
+    candidates: _Tree | _Scan,
+    batch: slice,
 ) -> Pairs:
     """The matches of one batch of seekers, from the exact distances to their candidates."""
-    rule, seekers = candidates.rule, seekers[start : start + _SEEKERS_A_TASK]
+    rule, seekers = candidates.rule, seekers[batch]
     sources, targets = candidates(seekers)
-    squared = ((seekers[sources] - donors[targets]) ** 2).sum(axis=1)
-    order = np.lexsort((squared, sources))
+    gaps = seekers.take(sources, axis=0) - donors.take(targets, axis=0)
+    squared = np.einsum("ij,ij->i", gaps, gaps)
+    order = np.argsort(squared)
+    order = order[np.argsort(sources[order].astype(np.int16), kind="stable")]
     sources, targets, squared = sources[order], targets[order], squared[order]
     counted = np.cumsum(sizes[targets])
-    before = (counted - sizes[targets])[np.searchsorted(sources, sources)]
-    ends = np.searchsorted(sources, sources, "right") - 1
-    last_needed = np.minimum(np.searchsorted(counted, before + rule.count), ends)
-    kept = squared <= rule.reach(squared[last_needed])
-    return sources[kept] + start, targets[kept]
+    edges = np.searchsorted(sources, np.arange(len(seekers) + 1))
+    enough = np.searchsorted(counted, np.append(0, counted)[edges[:-1]] + rule.count)
+    kept = squared <= rule.reach(squared[np.minimum(enough, edges[1:] - 1)[sources]])
+    return sources[kept] + batch.start, targets[kept]

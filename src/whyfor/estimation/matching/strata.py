@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whyfor.errors import NoOverlap, OptionError, choose
+from whyfor.errors import NoOverlap, OptionError, check_count, choose
 from whyfor.estimation.design import Design
 from whyfor.estimation.matching.fit import MatchedFit, matching_supports
 from whyfor.estimation.matching.matches import Links, Matches, cells_of
 from whyfor.estimation.matching.score import Score, replicate_scored
-from whyfor.estimation.matching.variance import check_count
 from whyfor.estimation.overlap import MATERIAL_SHARE
 from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.replicates import Replicates

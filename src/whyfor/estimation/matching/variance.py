@@ -2,11 +2,11 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 
-from whyfor.errors import DataError, OptionError
+from whyfor.errors import DataError, OptionError, check_count
 from whyfor.estimation.design import Design
 from whyfor.estimation.matching.fit import MatchedFit
 from whyfor.estimation.matching.matches import Matches
@@ -15,17 +15,6 @@ from whyfor.estimation.target import Target
 from whyfor.stats.inference import Uncertainty, Wald
 
 MAX_NEIGHBOURS = 1_000
-
-
-def check_count(option: str, value: object, least: int, most: int) -> None:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        raise OptionError(
-            f"{option} must be a whole number from {least} to {most:,}, not {value!r}."
-        )
 
 
 @dataclass(frozen=True)
