@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from whyfor import __version__
 from whyfor.errors import listing
 from whyfor.estimation import Effect
 from whyfor.estimation.registry import estimators_for
@@ -18,8 +17,8 @@ _USUAL = {"effect": "total", "scale": "difference", "extrapolate": False, "folds
 
 
 def software() -> str:
-    libraries = [f"{name} {version(name)}" for name in ("numpy", "scipy", "lightgbm")]
-    return f"whyfor {__version__}, on Python {platform.python_version()} with {listing(libraries)}."
+    libraries = [f"{name} {version(name)}" for name in ("whyfor", "numpy", "scipy", "lightgbm")]
+    return f"{listing(libraries)}, on Python {platform.python_version()}."
 
 
 def data_summary(effect: Effect) -> str:
