@@ -5,7 +5,7 @@ three clusters it cannot show its own noise, and takes that of the other side: t
 and Taber (2011), corrected for group sizes as in Ferman and Pinto (2019).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -121,6 +121,20 @@ def _sums_of_squares(rows: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", rows, rows)
 
 
+def _sampling_variance(sample: Sample, parts: list[Part], count: int) -> np.ndarray:
+    """The variance from rows that differ within their cluster and period."""
+    assert sample.clusters is not None
+    totals = np.zeros((count, len(sample.starts)))
+    for part in parts:
+        clusters, weights = _ranks(sample.clusters[part.members])[1], sample.weights[part.members]
+        means = np.bincount(clusters, part.influence[0]) / np.bincount(clusters, weights)
+        correction = np.sqrt(len(clusters) / max(len(clusters) - len(means), 1))
+        totals[part.cells[0], part.members] += (
+            part.influence[0] - weights * means[clusters]
+        ) * correction
+    return _sums_of_squares(totals)
+
+
 class _Noise:
     """For each output, how many clusters carry each side, and how noisy each side is."""
 
@@ -147,35 +161,28 @@ class _Noise:
         # Cohorts are separate units, but they share their comparison group.
         self._inverse_counts[:, outputs] += [share**2 / counts[0], share / counts[1]]
         sides = [[part for part in parts if part.is_treated == side] for side in (True, False)]
-        clustered, single = np.array([self._squares(s, len(outputs)) for s in sides]).swapaxes(0, 1)
-        self._own[:, outputs] += clustered
+        own = np.array([self._variance(side, len(outputs)) for side in sides])
+        self._own[:, outputs] += own
         ratio = counts[::-1] / counts
-        lent = (clustered * counts / np.maximum(counts - 1, _LONE - 1))[::-1] * ratio
-        if isinstance(self._sample, RowSample):
+        lent = (own * counts / np.maximum(counts - 1, _LONE - 1))[::-1] * ratio
+        sample = self._sample
+        if isinstance(sample, RowSample) and sample.clusters is not None and counts.min() < _FEW:
             # Smaller groups have more sampling noise, which their own few rows may understate.
-            weights = self._sample.weights
-            rows = np.array([sum(effective_rows(weights[p.members]) for p in s) for s in sides])
-            expected = np.maximum(single, single[::-1] * (rows[::-1] / rows)[:, None])
-            lent += np.maximum(expected - single[::-1] * ratio, 0)
+            inner = np.array([_sampling_variance(sample, side, len(outputs)) for side in sides])
+            rows = np.array(
+                [sum(effective_rows(sample.weights[p.members]) for p in s) for s in sides]
+            )
+            expected = np.maximum(inner, inner[::-1] * (rows[::-1] / rows)[:, None])
+            lent += np.maximum(expected - inner[::-1] * ratio, 0)
         self._lent[:, outputs] += [lent[0], np.sqrt(lent[1])]
 
-    def _squares(self, parts: list[Part], count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The variance from these parts, with clusters and without."""
-        sample, single = self._sample, np.zeros(count)
-        if count == 1 and len(parts) > 1:
-            # Only the comparisons behind one output can share members.
-            merged = np.zeros((1, len(sample.starts)))
-            for part in parts:
-                merged[0, part.members] += part.influence[0]
-            parts = [replace(parts[0], members=slice(None), influence=merged)]
+    def _variance(self, parts: list[Part], count: int) -> np.ndarray:
+        if len(parts) == 1 and self._sample.clusters is None:
+            return _sums_of_squares(parts[0].influence)
+        totals = np.zeros((count, self._sample.cluster_count))
         for part in parts:
-            single[part.cells] += _sums_of_squares(part.influence)
-        if sample.clusters is None:
-            return single, single
-        totals = np.zeros((count, sample.cluster_count))
-        for part in parts:
-            sample.add(totals, part.cells, part.members, part.influence)
-        return _sums_of_squares(totals), single
+            self._sample.add(totals, part.cells, part.members, part.influence)
+        return _sums_of_squares(totals)
 
     def estimates(
         self, values: np.ndarray, variances: np.ndarray
