@@ -37,7 +37,7 @@ def split_rows(
 
 def _refuse_biasing(estimand: Estimand, name: str) -> None:
     graph, objection = estimand.graph, None
-    if name == estimand.outcome or name in graph.descendants(estimand.treatments):
+    if name == estimand.outcome or name in estimand.question.affected:
         objection = "It is, or follows from, the treatment or the outcome."
     elif name in graph:
         objection = objection_to_groups(estimand, name)
