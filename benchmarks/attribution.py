@@ -113,13 +113,13 @@ def simulated(graphs=10, samples=3):
 
 
 def sachs_rates():
-    """The poster's Table 2. The judge is frequency tables, on the authors' order or the graph."""
+    """The poster's Table 2. The judge is the frequency tables of the consensus graph."""
     data = wf.read(SHARED / "sachs.csv")
     values = {n: (data[n] > data[n].median()).to_numpy().astype(np.int8) for n in data.columns}
     graph = wf.Graph(wf.read(SHARED / "graphs" / "sachs_consensus.csv").rows())
-    judge = raw_tables(all_predecessors(AUTHORS_ORDER), values)
+    authors = raw_tables(all_predecessors(AUTHORS_ORDER), values)
     upstream = [node for node in graph.order if node in graph.ancestors("mek")]
-    on_graph = raw_tables({node: list(graph.parents[node]) for node in upstream}, values)
+    judge = raw_tables({node: list(graph.parents[node]) for node in upstream}, values)
     cases, shares = positive_cases({node: values[node] for node in upstream}, "mek")
     causes, rates = AUTHORS_ORDER[:-1], {}
     chosen = baselines(wf.SCM.fit(AUTHORS_ORDER, values), "mek", cases, causes)
@@ -128,21 +128,16 @@ def sachs_rates():
     for rule in RULES:
         for size in (1, 2):
             methods = chosen[size] | {
-                "Authors' CCCE": by_enumeration(judge, "mek", cases, causes, size, "lemma"),
-                "Ceiling": by_enumeration(judge, "mek", cases, causes, size, rule),
+                # Rand needs no tables, so it may also pick PIP2, which the estimators do not see.
+                "Rand": [list(combinations(upstream[:-1], size))] * len(cases),
+                "Authors' CCCE": by_enumeration(authors, "mek", cases, causes, size, "lemma"),
+                "Graph: CCCE": by_whyfor(model, "mek", sides, size),
+                "Ceiling": by_enumeration(judge, "mek", cases, upstream[:-1], size, rule),
             }
             rates[rule, size] = {
                 name: change_rate(judge, "mek", cases, shares, choices, rule)
                 for name, choices in methods.items()
             }
-            ours = by_whyfor(model, "mek", sides, size)
-            best = by_enumeration(on_graph, "mek", cases, upstream[:-1], size, rule)
-            for name, tables, choices in (
-                ("Graph: CCCE", on_graph, ours),
-                ("Graph: ceiling", on_graph, best),
-                ("Graph: CCCE, judged on the order", judge, ours),
-            ):
-                rates[rule, size][name] = change_rate(tables, "mek", cases, shares, choices, rule)
     return rates
 
 

@@ -116,6 +116,12 @@ def outer_quantiles(
     rank = max(int((count + 1) * (1 - level) / 2 + 1e-9), 1)
     low, high = np.sort(draws[0])[..., rank - 1], np.sort(draws[1])[..., -rank]
     down, up = np.maximum(ends[0] - low, 0), np.maximum(high - ends[1], 0)
+    if level > (farthest := 1 - 2 / (count + 1)) + 1e-9:
+        from whyfor.stats.inference import critical_value
+
+        # Past the last draw, the tails are taken as normal.
+        stretch = critical_value(level) / critical_value(farthest)
+        down, up = down * stretch, up * stretch
     if imposed:
         reach = np.maximum(down, up)
         down, up = np.where(ends[0] > 0, reach, down), np.where(ends[1] < 0, reach, up)

@@ -62,7 +62,7 @@ def search(
 def _look_back(
     network: tuple, allowed: Array, plan: Array, shape: tuple, keep: Array, outlook: Array
 ) -> None:
-    starts, parents, steps, base, tabular, table, _, _ = network
+    starts, parents, steps, base, form, table, _, _ = network
     count, width, size = shape
     for left in range(size):
         outlook[(count << width) * size + left] = 0
@@ -75,7 +75,7 @@ def _look_back(
             for edge in range(starts[node], starts[node + 1]):
                 if plan[BIT, parents[edge]] & ~state:
                     score += steps[edge]
-            chance = chance_of(score, tabular[node], table)
+            chance = chance_of(score, form[node], table)
             if state == 0:
                 actual = chance
             keep[(step << width) + state] = chance / actual

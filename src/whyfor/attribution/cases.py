@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whyfor.attribution import best_set, frontier
-from whyfor.attribution.answer import outer_quantiles
+from whyfor.attribution.answer import MOST_DOUBT, outer_quantiles
 from whyfor.attribution.network import Network
 from whyfor.attribution.summary import groups_of
 from whyfor.runtime import parallel_map
@@ -74,6 +74,7 @@ def by_value(
         first, kind = distinct(live, len(rows))
         chosen, exact = network.best_sets(live[:, first], *search)
         found.simulated[rows] = ~exact[kind]
+        _suspect(network, live[:, first], search, chosen)
         tasks = []
         for members, cases in _grouped(np.sort(chosen), kind):
             found.choice[rows[cases]] = sets.setdefault(members, len(sets))
@@ -88,6 +89,20 @@ def by_value(
 
         parallel_map(describe, tasks, "Scoring")
     return found, list(sets)
+
+
+def _suspect(network: Network, live: np.ndarray, search: Search, chosen: np.ndarray) -> None:
+    """Where no cause was found, choose one that cells without data leave open, if there is one."""
+    unsolved = np.flatnonzero((chosen < 0).all(axis=1) & live[search.allowed > 0].any(axis=0))
+    if not len(unsolved) or all(np.all(getattr(law, "known", True)) for law in network.laws):
+        return
+    for members in _nearby_sets(network, search)[0][1:]:
+        cases = unsolved[live[np.ix_(members, unsolved)].all(axis=0)]
+        if len(cases):
+            chances, _, kind = network.score(live[:, cases], members, with_draws=False)
+            left_open = cases[(chances[:, -1] - chances[:, -2])[kind] > MOST_DOUBT]
+            chosen[left_open, : len(members)] = members
+            unsolved = np.setdiff1d(unsolved, left_open)
 
 
 def _grouped(chosen: np.ndarray, kind: np.ndarray) -> Iterator[tuple[Members, np.ndarray]]:
@@ -134,17 +149,8 @@ def _describe(
 def by_bounds(
     free: Network, values: np.ndarray, usable: np.ndarray, search: Search
 ) -> tuple[Findings, list[Members], int]:
-    """Each usable case's set with the highest lower bound, and how many causes formed the sets.
-
-    Every cause is tried alone. Larger sets come from the causes nearest to the outcome.
-    """
-    allowed, size, margin = search
-    causes = _nearest_first(free, allowed)
-    pool = len(causes)
-    while sum(comb(pool, members) for members in range(2, size + 1)) > _MOST_SETS_BOUNDED:
-        pool -= 1
-    sets: list[Members] = [(), *((cause,) for cause in causes)]
-    sets += [s for k in range(2, size + 1) for s in combinations(sorted(causes[:pool]), k)]
+    """Each usable case's set with the highest lower bound, and how many causes formed the sets."""
+    sets, pool = _nearby_sets(free, search)
     found, rows = Findings.blank(values.shape[1]), np.flatnonzero(usable)
     sizes = np.array([len(members) for members in sets])
 
@@ -153,12 +159,24 @@ def by_bounds(
         for place, members in enumerate(sets[1:], 1):
             ends = free.bounds(some, dict.fromkeys(members, frontier.SWAPPED))
             smaller = (best > 0) & (sizes[found.choice[cases]] < len(members))
-            better = ends[:, 0] > best + margin * smaller + best_set.TIE
+            better = ends[:, 0] > best + search.margin * smaller + best_set.TIE
             best[better], found.choice[cases[better]] = ends[better, 0], place
             found.bound_low[cases[better]], found.bound_high[cases[better]] = ends[better].T
 
     parallel_map(choose, np.array_split(rows, len(rows) // (4 * _CASES_A_TASK) + 1), "Bounding")
     return found, sets, pool
+
+
+def _nearby_sets(network: Network, search: Search) -> tuple[list[Members], int]:
+    """The empty set, each cause, and sets of those nearest the outcome, and how many those are."""
+    allowed, size, _ = search
+    causes = _nearest_first(network, allowed)
+    pool = len(causes)
+    while sum(comb(pool, members) for members in range(2, size + 1)) > _MOST_SETS_BOUNDED:
+        pool -= 1
+    sets: list[Members] = [(), *((cause,) for cause in causes)]
+    sets += [s for k in range(2, size + 1) for s in combinations(sorted(causes[:pool]), k)]
+    return sets, pool
 
 
 def _nearest_first(network: Network, allowed: Sequence[int] | np.ndarray) -> list[int]:

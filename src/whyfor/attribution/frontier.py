@@ -8,8 +8,12 @@ says whether the node differs from what happened. The outcome is the last node.
 import numpy as np
 
 from whyfor.attribution.compiled import kernel
+from whyfor.scm.laws import LEAST_SCORE, LOGISTIC, NOISY_OR
 
 Array = np.ndarray
+
+# A node's form is this, or else the code of its curve.
+TABLE = 2
 
 OPEN, OFF, ON, SWAPPED, FREE = range(5)
 """What is done to a node. A free one takes whichever value is worst."""
@@ -69,8 +73,13 @@ def lay_out(starts: Array, parents: Array, inside: Array, cut: Array, plan: Arra
 
 
 @kernel
-def chance_of(score: float, tabular: bool, table: Array) -> float:
-    return table[int(score)] if tabular else 1 / (1 + np.exp(-score))
+def chance_of(score: float, form: int, table: Array) -> float:
+    if form == TABLE:
+        return table[int(score)]
+    if form == LOGISTIC:
+        return 1 / (1 + np.exp(-score))
+    tail = np.exp(-form * score if form * score > LEAST_SCORE else -LEAST_SCORE)
+    return 1 - tail if form == NOISY_OR else tail
 
 
 @kernel
@@ -82,7 +91,7 @@ def score_set(
     The last two versions take the best and the worst case wherever a cell has no data. A case
     that is too wide is left as it is in `out`.
     """
-    starts, parents, steps, _, tabular, _, known, offsets = network
+    starts, parents, steps, _, form, table, known, offsets = network
     lanes, plan = versions.shape[1], np.empty((PLAN_ROWS, live.shape[1]), np.int64)
     worth, work = np.empty((2 << widest, lanes)), np.empty((2, lanes))
     for case in range(len(live)):
@@ -96,22 +105,22 @@ def score_set(
             fallen, others, trusted = 0, held & ~read, True
             while True:
                 row = offsets[node]
-                if not tabular[node]:
+                if form[node] != TABLE:
                     for lane in range(lanes):
                         work[1, lane] = versions[row, lane]
                 for edge in range(starts[node], starts[node + 1]):
                     if live[case, parents[edge]] and not plan[BIT, parents[edge]] & fallen:
-                        if tabular[node]:
+                        if form[node] == TABLE:
                             row += int(steps[edge])
                         else:
                             for lane in range(lanes):
                                 work[1, lane] += versions[row + 1 + edge - starts[node], lane]
-                if tabular[node]:
+                if form[node] == TABLE:
                     for lane in range(lanes):
                         work[1, lane] = versions[row, lane]
                 else:
                     for lane in range(lanes):
-                        work[1, lane] = 1 / (1 + np.exp(-work[1, lane]))
+                        work[1, lane] = chance_of(work[1, lane], form[node], table)
                 if fallen == 0:
                     trusted = known[row] > 0
                     for lane in range(lanes):
@@ -146,7 +155,7 @@ def bound_set(
 
     Each node keeps its value with a chance anywhere in its Fréchet interval.
     """
-    starts, parents, steps, base, tabular, table, known, _ = network
+    starts, parents, steps, base, form, table, known, _ = network
     out, worth = np.empty((len(values), 2)), np.empty((2 << width, 2))
     for case in range(len(values)):
         for side in range(2):
@@ -162,9 +171,9 @@ def bound_set(
                             plan[BIT, parents[edge]] & changed > 0
                         ):
                             score += steps[edge]
-                    chance = chance_of(score, tabular[node], table)
+                    chance = chance_of(score, form[node], table)
                     chance = chance if value else 1 - chance
-                    seen = not tabular[node] or known[int(score)] > 0
+                    seen = form[node] != TABLE or known[int(score)] > 0
                     if changed == 0:
                         actual, trusted, least, most = chance, seen, 1.0, 1.0
                     elif trusted and seen:

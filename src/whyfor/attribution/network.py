@@ -10,7 +10,7 @@ from whyfor.attribution import best_set, frontier, sliced
 from whyfor.graph import Graph
 from whyfor.runtime import parallel_map
 from whyfor.scm.cells import MAX_TABLE_PARENTS, distinct
-from whyfor.scm.laws import Law, Lookup
+from whyfor.scm.laws import Law
 
 _WIDEST_SEARCH = 12
 # With few nodes there are few steps and few distinct cases, so a wider state is affordable.
@@ -201,17 +201,17 @@ class Network:
     def _estimate(self) -> tuple[np.ndarray, ...]:
         """A node's score is its base plus the step of each parent that is on.
 
-        That is a row of the table, or else log odds.
+        That is a row of the table, or else a point on its curve.
         """
         counts = [len(above) for above in self.parents]
         starts = np.cumsum([0, *counts])
         parents = np.array([parent for above in self.parents for parent in above], np.int64)
-        tabular = np.array([isinstance(law, Lookup) for law in self.laws])
+        form = np.array([getattr(law, "curve", frontier.TABLE) for law in self.laws], np.int64)
         offsets = np.cumsum([0, *(len(law.parameters) for law in self.laws)])[:-1]
         known = np.concatenate(
             [getattr(law, "known", np.ones(len(law.parameters), bool)) for law in self.laws]
         )
-        return self._version((starts, parents, tabular, known, offsets), 0)
+        return self._version((starts, parents, form, known, offsets), 0)
 
     @cached_property
     def _versions(self) -> list[tuple[np.ndarray, ...]]:
@@ -219,13 +219,14 @@ class Network:
         return [self._version(fixed, version) for version in range(self._lanes.shape[1] - 2)]
 
     def _version(self, fixed: tuple[np.ndarray, ...], version: int) -> tuple[np.ndarray, ...]:
-        starts, parents, tabular, known, offsets = fixed
+        starts, parents, form, known, offsets = fixed
+        tabular = form == frontier.TABLE
         table = np.ascontiguousarray(self._lanes[:, version])
         child = np.repeat(np.arange(len(tabular)), np.diff(starts))
         place = np.arange(len(parents)) - starts[child]
         steps = np.where(tabular[child], 2.0**place, table[offsets[child] + 1 + place])
         base = np.where(tabular, offsets, table[offsets])
-        return starts, parents, steps, base, tabular, table, known, offsets
+        return starts, parents, steps, base, form, table, known, offsets
 
 
 def _by_case(values: np.ndarray) -> np.ndarray:

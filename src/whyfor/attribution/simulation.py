@@ -9,9 +9,8 @@ import numpy as np
 from whyfor.attribution.twin import Copy, Twin
 from whyfor.errors import DataError
 from whyfor.runtime import generator
-from whyfor.scm.laws import Law, Logit, row_numbers
+from whyfor.scm.laws import Additive, Law, on_curve, row_numbers
 from whyfor.stats.inference import effective_rows
-from whyfor.stats.logistic import expit
 
 _TINY = 1e-300
 _FEWEST_DRAWS = 10
@@ -83,7 +82,8 @@ def simulate(twin: Twin, laws: Mapping[str, Law], draws: int, seed: int) -> Simu
 
 def _own_version(law: Law, parents: list[Any]) -> np.ndarray:
     """The law's chance, where each version has parents of its own."""
-    if isinstance(law, Logit):
+    if isinstance(law, Additive):
         slopes = zip(law.parameters[1:], parents, strict=True)
-        return expit(law.parameters[0] + sum(slope * values for slope, values in slopes))
+        score = law.parameters[0] + sum(slope * values for slope, values in slopes)
+        return on_curve(score, law.curve)
     return law.parameters[row_numbers(parents), np.arange(law.parameters.shape[1])]

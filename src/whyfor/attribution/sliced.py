@@ -3,8 +3,9 @@
 import numpy as np
 
 from whyfor.attribution.compiled import kernel
-from whyfor.attribution.frontier import chance_of
+from whyfor.attribution.frontier import TABLE, chance_of
 from whyfor.runtime import generator
+from whyfor.scm.laws import LOGISTIC
 
 Array = np.ndarray
 
@@ -38,7 +39,7 @@ def fall_rate(
 
     A node in a cell without data keeps its value with chance `doubt`, unless that is AS_ESTIMATED.
     """
-    starts, parents, steps, base, tabular, table, known, _ = network
+    starts, parents, steps, base, form, table, known, _ = network
     kept, marks, scores = work
     nodes = len(live)
     for node in range(nodes):
@@ -75,11 +76,11 @@ def fall_rate(
             else:
                 for draw in range(DRAWS):
                     scores[draw] += step * (kept[parent, draw >> 6] >> (draw & 63) & 1)
-        scale = DRAWS / chance_of(old, tabular[node], table)
+        scale = DRAWS / chance_of(old, form[node], table)
         for group in range(1 << unsure if sliced else DRAWS):
             score = scores[group]
-            count = int(scale * chance_of(score, tabular[node], table) + 0.5)
-            if doubt >= 0 and tabular[node] and score != old:
+            count = int(scale * chance_of(score, form[node], table) + 0.5)
+            if doubt >= 0 and form[node] == TABLE and score != old:
                 count = count if known[int(score)] and known[int(old)] else int(doubt * DRAWS)
             count = count if count < DRAWS else DRAWS
             if sliced:
@@ -110,7 +111,7 @@ def _fill_sway(network: tuple, live: Array, sway: Array) -> None:
 
     It sums over paths to the outcome the product of the largest drop along each edge.
     """
-    starts, parents, steps, base, tabular, table, _, _ = network
+    starts, parents, steps, base, form, table, _, _ = network
     for node in range(len(live)):
         sway[node] = node == len(live) - 1
     for node in range(len(live) - 1, -1, -1):
@@ -119,11 +120,13 @@ def _fill_sway(network: tuple, live: Array, sway: Array) -> None:
         sway[node], on = sway[node] if sway[node] < 1 else 1.0, 0.0
         for edge in range(starts[node], starts[node + 1]):
             on += steps[edge] * live[parents[edge]]
-        actual = chance_of(base[node] + on, tabular[node], table)
+        actual = chance_of(base[node] + on, form[node], table)
         for edge in range(starts[node], starts[node + 1]):
-            # The logistic curve is never steeper than a quarter.
-            drop = 0.0 if tabular[node] else steps[edge] / 4
-            if tabular[node] and live[parents[edge]]:
+            # The logistic curve is never steeper than a quarter, nor the others than 1.
+            drop = (
+                0.0 if form[node] == TABLE else steps[edge] / (4 if form[node] == LOGISTIC else 1)
+            )
+            if form[node] == TABLE and live[parents[edge]]:
                 bit, state = int(steps[edge]), 0
                 others = int(on) - bit
                 while True:

@@ -9,14 +9,17 @@ import numpy as np
 
 from whyfor.runtime import generator
 from whyfor.scm.cells import MAX_TABLE_PARENTS, Cells, Regression
+from whyfor.scm.curves import best_curve
 from whyfor.scm.direction import fitted_directions, stated_directions
-from whyfor.scm.laws import Law, Logit, Lookup, isotonic, versions
+from whyfor.scm.laws import CURVE_NAMES, Additive, Law, Lookup, isotonic, versions
 
 REPLICATES = 199
 _FEWEST_LOGISTIC_PARENTS = 4
 _THIN_CELL = 5
 _CLEARLY_BETTER = 2.0
 _ROWS_TO_RULE_OUT = 20
+_EXPECTED_TO_RULE_OUT = 7
+_JEFFREYS = 0.5
 _PULL_IN_DRAWS = 0.125
 _EDGE = 1e-9
 
@@ -76,7 +79,7 @@ class Stated(BinaryMechanism):
 
 @dataclass(frozen=True, eq=False)
 class Fitted(BinaryMechanism):
-    """A table whose thin cells lean on a logistic regression, or that regression alone."""
+    """A table whose thin cells lean on a logistic regression, or a regression alone."""
 
     name: str
     cells: Cells
@@ -95,6 +98,11 @@ class Fitted(BinaryMechanism):
     def is_wide(self) -> bool:
         return len(self.cells.patterns) > MAX_TABLE_PARENTS
 
+    @cached_property
+    def trend(self) -> Regression:
+        """Without a table to correct it, the regression's curve must suit the data."""
+        return best_curve(self.cells, self.regression) if self.is_wide else self.regression
+
     def law(self, signs: tuple[int, ...] | None = None) -> Law:
         if signs not in self._laws:
             self._laws[signs] = self._law(signs, REPLICATES)
@@ -107,9 +115,13 @@ class Fitted(BinaryMechanism):
     @cached_property
     def witnessed(self) -> Law:
         cells, law = self.cells, self.estimate
-        if isinstance(law, Logit) or self.pull == np.inf:
+        if isinstance(law, Additive) or self.pull == np.inf:
             return law
         certain = (cells.size >= _ROWS_TO_RULE_OUT) & np.isin(cells.share_on, (0, 1))
+        if cells.share_on[cells.size > 0].std() > 0:
+            # A rare value is absent from many a cell by chance.
+            expected = cells.size * np.abs(cells.share_on - cells.rate)
+            certain &= expected >= _EXPECTED_TO_RULE_OUT
         return Lookup(np.where(certain, cells.share_on, law.parameters.T).T, law.known)
 
     @cached_property
@@ -124,25 +136,27 @@ class Fitted(BinaryMechanism):
 
     def describe(self) -> str:
         if self.pull == np.inf:
-            return "logistic"
+            return CURVE_NAMES[self.trend.curve]
         empty = np.count_nonzero(self.cells.size == 0)
         return f"table, {empty} of {len(self.cells.size)} cells without data" if empty else "table"
 
     def _law(self, signs: tuple[int, ...] | None, replicates: int) -> Law:
         random, cells = generator(self.seed, f"law of {self.name}"), self.cells
-        coefficients = self.regression.draws(replicates, random)
+        coefficients = self.trend.draws(replicates, random)
         if signs:
-            coefficients = self.regression.signed(coefficients, np.array(signs))
+            coefficients = self.trend.signed(coefficients, np.array(signs))
         if self.is_wide:
-            return Logit(coefficients)
-        centre = np.atleast_2d(Logit(coefficients).chance(list(cells.patterns)))
+            return Additive(coefficients, self.trend.curve)
+        centre = np.atleast_2d(Additive(coefficients).chance(list(cells.patterns)))
         if self.pull == np.inf:
             # A row that the regression knows less well than one observation would is unknown.
             return Lookup(centre, (cells.size > 0) | (cells.design().quadratic(self.spread) < 1))
         on, total = _posterior(cells, centre[:, :1], self.pull)
         # The draws lean less on the regression, so that intervals survive its being wrong.
         drawn_on, drawn_total = _posterior(cells, centre[:, 1:], self.pull * _PULL_IN_DRAWS)
-        draws = random.beta(drawn_on, drawn_total[:, None] - drawn_on).clip(_EDGE, 1 - _EDGE)
+        # With less than half a row on one side, a cell that lacks a rare value would look certain.
+        shapes = np.maximum([drawn_on, drawn_total[:, None] - drawn_on], _JEFFREYS)
+        draws = random.beta(*shapes).clip(_EDGE, 1 - _EDGE)
         law = Lookup(np.hstack([on / total[:, None], draws]), cells.size > 0)
         return _monotone(law, signs, total) if signs else law
 
@@ -170,7 +184,7 @@ def _choose_pull(cells: Cells, regression: Regression) -> float:
         return 0.0
     from scipy.special import betaln
 
-    centre = Logit(regression.coefficients[:, None]).chance(list(cells.patterns))
+    centre = Additive(regression.coefficients[:, None]).chance(list(cells.patterns))
     on = (cells.size * cells.share_on)[:, None]
     off, pulls = cells.size[:, None] - on, 2.0 ** np.arange(-1, count + 2)
     prior = pulls * centre, pulls * (1 - centre)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whyfor.scm.laws import all_rows
+from whyfor.scm.laws import LOGISTIC, all_rows
 from whyfor.stats.blocks import Blocks
 from whyfor.stats.logistic import fit_logistic
 
@@ -33,7 +33,7 @@ class Cells:
     mass: np.ndarray
     """Weight, in rows."""
     size: np.ndarray
-    """How many unweighted rows would be as precise (Kish)."""
+    """How many unweighted rows would be as precise."""
 
     @classmethod
     def count(cls, parents: Sequence[np.ndarray], values: np.ndarray, sample: Sample) -> "Cells":
@@ -42,16 +42,15 @@ class Cells:
         else:
             first, cell = distinct(parents, len(values))
             patterns = np.array([parent[first] for parent in parents], np.uint8)
-        mass, on, square = (
-            np.bincount(cell, part, patterns.shape[1])
-            for part in (sample.mass, sample.mass * values, sample.square)
+        place, count = 2 * cell + values.astype(bool), 2 * patterns.shape[1]
+        mass, square = (
+            np.bincount(place, part, count).reshape(-1, 2).T
+            for part in (sample.mass, sample.square)
         )
-        seen = mass > 0
+        total = mass.sum(axis=0)
+        overall = _sizes(mass.sum(axis=1, keepdims=True), square.sum(axis=1, keepdims=True))
         return cls(
-            patterns,
-            np.divide(on, mass, out=np.zeros_like(on), where=seen),
-            mass * mass.sum() / square.sum(),
-            np.divide(mass**2, square, out=np.zeros_like(on), where=seen),
+            patterns, _ratio(mass[1], total), total * overall / total.sum(), _sizes(mass, square)
         )
 
     @property
@@ -65,10 +64,11 @@ class Cells:
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """A logistic regression of a node on its parents."""
+    """A regression of a node on its parents."""
 
     coefficients: np.ndarray
     covariance: np.ndarray
+    curve: int = LOGISTIC
 
     @classmethod
     def of(cls, cells: Cells) -> "Regression":
@@ -125,6 +125,24 @@ def distinct(bits: Sequence[np.ndarray] | np.ndarray, rows: int) -> tuple[np.nda
     example = np.zeros(pattern.max(initial=-1) + 1, np.intp)
     example[pattern] = np.arange(rows)
     return example, pattern
+
+
+def _sizes(mass: np.ndarray, square: np.ndarray) -> np.ndarray:
+    """Each cell's effective rows, from the weights of its rows that are off and of those on.
+
+    Kish's formula fails where weights depend on the value, as when a common outcome is thinned.
+    This is the linearised variance of the share, steadied by one typical row on each side.
+    """
+    total = mass.sum(axis=0)
+    kish = _ratio(square.sum(axis=0), total)
+    lean = _ratio(square.sum(axis=1), mass @ kish)
+    typical = np.where(lean > 0, lean, 1)[:, None] * kish
+    weight = _ratio(square + typical**2, mass + typical)
+    return _ratio(total**2, (weight * mass[::-1]).sum(axis=0))
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
 
 
 def _pack(bits: Sequence[np.ndarray] | np.ndarray, rows: int) -> np.ndarray:

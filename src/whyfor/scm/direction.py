@@ -3,7 +3,7 @@
 import numpy as np
 
 from whyfor.scm.cells import MAX_TABLE_PARENTS, Cells, Regression
-from whyfor.scm.laws import all_rows, sides
+from whyfor.scm.laws import all_rows, row_numbers, sides
 from whyfor.stats.logistic import expit
 
 _ROUNDING = 1e-12
@@ -37,8 +37,8 @@ def _contrasts(cells: Cells, parent: int) -> list[np.ndarray]:
     """z-scores with the other parents held: pooled, pooled within each other parent, and singly."""
     from scipy.special import xlogy
 
-    size = np.array([side.ravel() for side in sides(cells.size, parent)])
-    on = np.array([side.ravel() for side in sides(cells.size * cells.share_on, parent)])
+    pairs = _pairs(cells, parent)
+    size, on = cells.size[pairs], (cells.size * cells.share_on)[pairs]
     others = all_rows(len(cells.patterns) - 1)
     total, hits = size.sum(axis=0), on.sum(axis=0)
     telling = (size.min(axis=0) > 0) & (hits > _ROUNDING) & (total - hits > _ROUNDING)
@@ -60,6 +60,17 @@ def _contrasts(cells: Cells, parent: int) -> list[np.ndarray]:
     singly = np.sign(excess) * np.sqrt(deviance.clip(0))
     families = [singly, pooled(np.ones((1, len(rate)))), pooled(np.vstack([others, 1 - others]))]
     return families[: len(cells.patterns)]
+
+
+def _pairs(cells: Cells, parent: int) -> np.ndarray:
+    """The cells with this parent off, over the matching ones with it on.
+
+    A parent that always equals it, or always differs, cannot be held and moves with it.
+    """
+    seen = cells.patterns[:, cells.size > 0]
+    agrees = seen == seen[parent]
+    off = np.flatnonzero(cells.patterns[parent] == 0)
+    return np.array([off, off ^ row_numbers(list(agrees.all(axis=1) | ~agrees.any(axis=1)))])
 
 
 def _toward_zero(excess: np.ndarray) -> np.ndarray:

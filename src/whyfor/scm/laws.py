@@ -11,6 +11,11 @@ import numpy as np
 
 from whyfor.stats.logistic import expit
 
+# How a sum of the parents' effects becomes a chance. Swapping off and on negates the code.
+LOGISTIC, NOISY_OR, NOISY_AND = 0, 1, -1
+CURVE_NAMES = {LOGISTIC: "logistic", NOISY_OR: "noisy OR", NOISY_AND: "noisy AND"}
+LEAST_SCORE = 1e-9
+
 _ISOTONIC_SWEEPS = 300
 _ISOTONIC_WORK = 1e8
 _ISOTONIC_TOLERANCE = 1e-6
@@ -38,27 +43,36 @@ class Lookup:
 
 
 @dataclass(frozen=True, eq=False)
-class Logit:
-    """Log odds: a row for the intercept, and then one for each parent."""
+class Additive:
+    """A score on a curve: a row for the intercept, and then one for each parent."""
 
     parameters: np.ndarray
+    curve: int = LOGISTIC
 
     def chance(self, parents: Sequence[Any]) -> np.ndarray:
-        log_odds = self.parameters[0]
+        score = self.parameters[0]
         for slope, values in zip(self.parameters[1:], parents, strict=True):
-            log_odds = log_odds + np.multiply.outer(values, slope)
-        return expit(log_odds)
+            score = score + np.multiply.outer(values, slope)
+        return on_curve(score, self.curve)
 
     def covers(self, parents: Sequence[Any]) -> np.ndarray:
         return np.array(True)
 
-    def recoded(self, swapped_parents: np.ndarray, swapped: bool) -> "Logit":
+    def recoded(self, swapped_parents: np.ndarray, swapped: bool) -> "Additive":
         intercept = self.parameters[0] + swapped_parents @ self.parameters[1:]
         slopes = np.where(swapped_parents, -1, 1)[:, None] * self.parameters[1:]
-        return Logit(np.vstack([intercept, slopes]) * (-1 if swapped else 1))
+        sign = -1 if swapped else 1
+        return Additive(np.vstack([intercept, slopes]) * sign, self.curve * sign)
 
 
-Law = Lookup | Logit
+Law = Lookup | Additive
+
+
+def on_curve(score: np.ndarray, curve: int) -> np.ndarray:
+    if curve == LOGISTIC:
+        return expit(score)
+    tail = np.exp(-np.maximum(curve * score, LEAST_SCORE))
+    return 1 - tail if curve == NOISY_OR else tail
 
 
 def versions(law: Law, which: slice) -> Law:
