@@ -8,8 +8,12 @@ from whyfor.errors import DataError, Error, GraphError, NoOverlap, NotIdentified
 if TYPE_CHECKING:
     from whyfor.analysis import Analysis as Analysis
     from whyfor.analysis import analyze as analyze
+    from whyfor.attribution import attribute_anomaly as attribute_anomaly
+    from whyfor.attribution import attribute_change as attribute_change
     from whyfor.attribution import ccce as ccce
+    from whyfor.attribution import influence as influence
     from whyfor.attribution import top_causes as top_causes
+    from whyfor.discovery import discover as discover
     from whyfor.estimation import Estimate as Estimate
     from whyfor.estimation import bounds as bounds
     from whyfor.estimation import estimate as estimate
@@ -17,6 +21,7 @@ if TYPE_CHECKING:
     from whyfor.estimation.designs import discontinuity as discontinuity
     from whyfor.estimation.designs import synthetic_control as synthetic_control
     from whyfor.graph import Graph as Graph
+    from whyfor.graph import PartialGraph as PartialGraph
     from whyfor.identification import Estimand as Estimand
     from whyfor.identification import adjustment_sets as adjustment_sets
     from whyfor.identification import identify as identify
@@ -34,11 +39,12 @@ __version__ = "0.1.0"
 # Each package loads on first use, so that no job pays for the libraries of another.
 _EXPORTS = {
     "analysis": ("Analysis", "analyze"),
-    "attribution": ("ccce", "top_causes"),
+    "attribution": ("attribute_anomaly", "attribute_change", "ccce", "influence", "top_causes"),
     "datasets": (),
+    "discovery": ("discover",),
     "estimation": ("Estimate", "bounds", "estimate"),
     "estimation.designs": ("did", "discontinuity", "synthetic_control"),
-    "graph": ("Graph",),
+    "graph": ("Graph", "PartialGraph"),
     "identification": ("Estimand", "adjustment_sets", "identify", "instruments"),
     "learners": (),
     "prediction": ("StableClassifier", "StableRegressor", "constraints"),

@@ -11,9 +11,10 @@ from whyfor.display import Block, Bullets, Heading, Result, plain
 from whyfor.errors import Error, NotIdentified
 from whyfor.estimation import Effect, Estimator, bounds, estimate
 from whyfor.estimation.breakdown import Breakdown
-from whyfor.graph import GraphLike, Names, as_graph
+from whyfor.graph import Graph, GraphLike, Names, PartialGraph, as_either
 from whyfor.identification import Estimand, Identifier, identify
 from whyfor.identification.strategies import BOUNDS_OFFER
+from whyfor.possible import Findings, possible_effects
 from whyfor.refutation import Refutations, refute
 from whyfor.refutation.entry import Checks, resolve_checks
 from whyfor.table import as_table
@@ -82,16 +83,17 @@ def analyze(
     checks: Checks = None,
     simulations: int | None = None,
     seed: int = 0,
-) -> Analysis:
+) -> Analysis | Any:
     """Identify, estimate and refute. The options are those of the three calls, and `by` a column.
 
     A node that the data lack is treated as hidden, and the result says so. Names match columns
-    across letter case and spacing.
+    across letter case and spacing. Where the effect depends on which way an edge `a -- b` points,
+    the result is `PossibleEffects`, with its range.
     """
     if checks is not None:
         checks = resolve_checks(checks, simulations)
     table = as_table(data)
-    binding = bind(as_graph(graph), table.names)
+    binding = bind(as_either(graph), table.names)
     treatments, outcomes = binding.nodes(treatment), binding.nodes(outcome)
     through = None if mediators is None else binding.nodes(mediators)
     if isinstance(hold, Mapping):
@@ -101,34 +103,42 @@ def analyze(
         "cluster": binding.column(cluster) if isinstance(cluster, str) else cluster,
         "missing": missing,
     }
-    try:
-        estimand = identify(
-            binding.graph, treatments, outcomes, effect=effect, mediators=through, strategy=strategy
+
+    def analyse(model: Graph | PartialGraph) -> Findings:
+        try:
+            estimand = identify(
+                model, treatments, outcomes, effect=effect, mediators=through, strategy=strategy
+            )
+        except NotIdentified as failure:
+            message = str(failure)
+            if BOUNDS_OFFER in message:
+                # Where the outcome's limits are plain, the offer comes with its numbers.
+                with suppress(Error):
+                    found = bounds(table, treatments, outcomes[0], contrast=contrast, **sampling)
+                    offer = f"With no assumptions, whyfor.bounds gives this much. {found.sentence}"
+                    message = message.replace(BOUNDS_OFFER, offer)
+            failure.args = (" ".join([message, *binding.notes]),)
+            raise
+        estimand = replace(estimand, notes=(*estimand.notes, *binding.notes))
+        estimated = estimate(
+            estimand,
+            table,
+            method=method,
+            among=among,
+            contrast=contrast,
+            hold=hold,
+            scale=scale,
+            extrapolate=extrapolate,
+            folds=binding.column(folds) if isinstance(folds, str) else folds,
+            seed=seed,
+            **sampling,
         )
-    except NotIdentified as failure:
-        message = str(failure)
-        if BOUNDS_OFFER in message:
-            # Where the outcome's limits are plain, the offer comes with its numbers.
-            with suppress(Error):
-                found = bounds(table, treatments, outcomes[0], contrast=contrast, **sampling)
-                offer = f"With no assumptions, whyfor.bounds gives this much. {found.sentence}"
-                message = message.replace(BOUNDS_OFFER, offer)
-        failure.args = (" ".join([message, *binding.notes]),)
-        raise
-    estimand = replace(estimand, notes=(*estimand.notes, *binding.notes))
-    estimated = estimate(
-        estimand,
-        table,
-        method=method,
-        among=among,
-        contrast=contrast,
-        hold=hold,
-        scale=scale,
-        extrapolate=extrapolate,
-        folds=binding.column(folds) if isinstance(folds, str) else folds,
-        seed=seed,
-        **sampling,
-    )
-    groups = None if by is None else estimated.groups(binding.column(by))
-    refutations = refute(estimated, checks, simulations=simulations, seed=seed)
-    return Analysis(estimand, estimated, refutations, groups)
+        groups = None if by is None else estimated.groups(binding.column(by))
+        refutations = refute(estimated, checks, simulations=simulations, seed=seed)
+        return estimand, estimated, refutations, groups
+
+    if isinstance(binding.graph, PartialGraph) and effect == "total":
+        no_effect = 0.0 if scale == "difference" else 1.0
+        if possible := possible_effects(binding.graph, treatments, outcomes, analyse, no_effect):
+            return possible
+    return Analysis(*analyse(binding.graph))

@@ -2,16 +2,19 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import Generic, TypeVar, cast
 
 from whyfor.errors import DataError, GraphError, listing, suggestion
-from whyfor.graph import Graph, Names, as_names
+from whyfor.graph import Graph, Names, PartialGraph, as_names
 from whyfor.table import match_names
 from whyfor.table.names import likely_typo
 
+AnyGraph = TypeVar("AnyGraph", bound=Graph | PartialGraph)
+
 
 @dataclass(frozen=True)
-class Binding:
-    graph: Graph
+class Binding(Generic[AnyGraph]):
+    graph: AnyGraph
     """With the columns' own spelling, and with the nodes that the data lack latent."""
     columns: tuple[str, ...]
     notes: tuple[str, ...]
@@ -27,7 +30,7 @@ class Binding:
         raise DataError(f"The data have no column {name!r}. {suggestion(name, self.columns)}")
 
 
-def bind(graph: Graph, columns: Collection[str]) -> Binding:
+def bind(graph: AnyGraph, columns: Collection[str]) -> Binding[AnyGraph]:
     """Match nodes to columns across case and spacing. Any other likely typo is an error."""
     matches = match_names(graph.observed, columns)
     absent = [node for node in graph.observed if node not in matches]
@@ -40,7 +43,7 @@ def bind(graph: Graph, columns: Collection[str]) -> Binding:
         notes.append(
             f"What the data lack counts as hidden: no column is called {listing(absent, 'or')}."
         )
-    return Binding(graph.hide(absent).rename(respelt), tuple(columns), tuple(notes))
+    return Binding(cast(AnyGraph, graph.hide(absent).rename(respelt)), tuple(columns), tuple(notes))
 
 
 def _refuse_typos(absent: Iterable[str], columns: Collection[str], unclaimed: set[str]) -> None:

@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 from whyfor import __version__
 from whyfor.cli.demo import demo
 from whyfor.cli.did import did
+from whyfor.cli.discover import discover
 from whyfor.cli.effect import effect
 from whyfor.cli.identify import identify
 from whyfor.cli.output import in_command_line_terms
@@ -33,6 +34,7 @@ for command in (
     did,
     synth,
     rd,
+    discover,
 ):
     app.command(command)
 

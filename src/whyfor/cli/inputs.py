@@ -11,7 +11,7 @@ from cyclopts import Parameter
 from whyfor.errors import GraphError
 
 if TYPE_CHECKING:
-    from whyfor.graph import Graph
+    from whyfor.graph import Graph, PartialGraph
 
 Names = Annotated[list[str], Parameter(consume_multiple=True)]
 
@@ -28,18 +28,18 @@ class FileOptions:
     day_first: Annotated[bool | None, Parameter(negative="--no-day-first")] = None
     """Whether 01/02/2024 is in February."""
 
-    def read(self, path: Path, columns: Collection[str]) -> Any:
+    def read(self, path: Path, columns: Collection[str] | None) -> Any:
         from whyfor.table import read
 
         return read(path, columns=columns, **vars(self))
 
 
-def load_graph(source: str) -> "Graph":
+def load_graph(source: str) -> "Graph | PartialGraph":
     """`--graph` takes a path or the text."""
-    from whyfor.graph import Graph
+    from whyfor.graph import as_either
 
     if os.path.exists(source):
-        return Graph.read(source)
-    if not any(sign in source for sign in "<>{[→←↔"):
+        return as_either(Path(source))
+    if not any(sign in source for sign in (*"<>{[→←↔", "--")):
         raise GraphError(f"There is no file {source}, and it is not graph text such as 'a -> b'.")
-    return Graph(source)
+    return as_either(source)

@@ -1,5 +1,15 @@
 """Causal graphs: reading them, and asking what they imply."""
 
 from whyfor.graph.graph import Graph, GraphLike, Independence, Names, as_graph, as_names
+from whyfor.graph.partial import PartialGraph, as_either
 
-__all__ = ["Graph", "GraphLike", "Independence", "Names", "as_graph", "as_names"]
+__all__ = [
+    "Graph",
+    "GraphLike",
+    "Independence",
+    "Names",
+    "PartialGraph",
+    "as_either",
+    "as_graph",
+    "as_names",
+]

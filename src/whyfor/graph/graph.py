@@ -58,10 +58,15 @@ class Graph:
         if isinstance(source, Graph):
             vars(self).update(vars(source))
             return
-        outline = source if isinstance(source, Outline) else outline_of(source)
+        outline = outline_of(source)
         if not outline.nodes:
             raise GraphError(
                 "The graph is empty. Write its edges, such as 'age -> {signup spend}'."
+            )
+        for a, b in outline.undirected:
+            raise GraphError(
+                f"The edge between {a} and {b} has no direction. Write -> for a cause, or <-> for "
+                "a hidden common cause."
             )
         if len(outline.nodes) > MAX_NODES:
             raise GraphError(f"The graph has more than {MAX_NODES:,} nodes, which is the limit.")

@@ -24,6 +24,14 @@ def outline_of(source: Any) -> Outline:
         return read_outline(source)
     if isinstance(source, str):
         return _from_text(source)
+    if isinstance(source, Outline):
+        return source
+    if isinstance(getattr(source, "outline", None), Outline):
+        return source.outline
+    # causal-learn's PC wraps its graph in an object, and its GES in a dict.
+    learned = source.get("G") if isinstance(source, dict) else getattr(source, "G", source)
+    if hasattr(learned, "get_node_names"):
+        return _from_causal_learn(learned)
     if hasattr(source, "is_directed"):
         return _from_networkx(source)
     if isinstance(source, Iterable) and not isinstance(source, bytes | dict):
@@ -64,6 +72,26 @@ def _from_networkx(graph: Any, labels: dict[Any, Any] | None = None) -> Outline:
         mark(outline, names[node], {k: v for k, v in attributes.items() if v is not None})
     for tail, head, attributes in graph.edges(data=True):
         outline.connect([names[tail]], [names[head]], both=attributes.get("dir") == "both")
+    return outline
+
+
+def _from_causal_learn(graph: Any) -> Outline:
+    """Its matrix holds at [i, j] the mark at i's end of the edge: -1 a tail, 1 an arrowhead."""
+    names = [str(name) for name in graph.get_node_names()]
+    outline = Outline(dict.fromkeys(names))
+    if len(outline.nodes) < len(names):
+        raise GraphError("Two nodes of the causal-learn graph have the same name. Rename one.")
+    for i, j in zip(*graph.graph.nonzero(), strict=True):
+        marks = (graph.graph[i, j], graph.graph[j, i])
+        if marks == (-1, 1):
+            outline.connect([names[i]], [names[j]])
+        elif marks == (-1, -1):
+            outline.link([names[i]], [names[j]])
+        elif marks != (1, -1):
+            raise GraphError(
+                f"The edge between {names[i]} and {names[j]} is neither -> nor --, as in a graph "
+                "from FCI. Pass one from PC, GES or BOSS, or write the graph as text."
+            )
     return outline
 
 

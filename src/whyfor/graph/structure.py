@@ -4,9 +4,11 @@ from collections import deque
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
+from typing import TypeVar
 
 from whyfor.errors import GraphError
 
+Node = TypeVar("Node", str, int)
 Edge = tuple[str, str]
 Neighbours = Mapping[str, tuple[str, ...]]
 
@@ -23,10 +25,10 @@ class Outline:
     bidirected: dict[Edge, None] = field(default_factory=dict)
     latent: set[str] = field(default_factory=set)
     selected: set[str] = field(default_factory=set)
+    undirected: dict[Edge, None] = field(default_factory=dict)
 
     def connect(self, tails: Collection[str], heads: Collection[str], both: bool = False) -> None:
-        if len(self.edges) + len(self.bidirected) + len(tails) * len(heads) > MAX_EDGES:
-            raise GraphError(f"The graph has more than {MAX_EDGES:,} edges, which is the limit.")
+        self._make_room(len(tails) * len(heads))
         for tail in tails:
             for head in heads:
                 self.nodes[tail] = self.nodes[head] = None
@@ -37,6 +39,19 @@ class Outline:
                 else:
                     self.bidirected[min(tail, head), max(tail, head)] = None
 
+    def link(self, firsts: Collection[str], seconds: Collection[str]) -> None:
+        """Add edges whose direction is not known."""
+        self._make_room(len(firsts) * len(seconds))
+        for a in firsts:
+            for b in seconds:
+                if a == b:
+                    raise GraphError(f"{a} -- {b} joins a node to itself. Remove that edge.")
+                self.nodes[a] = self.nodes[b] = self.undirected[min(a, b), max(a, b)] = None
+
+    def _make_room(self, count: int) -> None:
+        if len(self.edges) + len(self.bidirected) + len(self.undirected) + count > MAX_EDGES:
+            raise GraphError(f"The graph has more than {MAX_EDGES:,} edges, which is the limit.")
+
 
 def neighbours(nodes: Iterable[str], pairs: Iterable[Edge]) -> Neighbours:
     found: dict[str, list[str]] = {node: [] for node in nodes}
@@ -45,7 +60,9 @@ def neighbours(nodes: Iterable[str], pairs: Iterable[Edge]) -> Neighbours:
     return MappingProxyType({node: tuple(others) for node, others in found.items()})
 
 
-def closure(step: Neighbours, sources: Iterable[str], stop: Collection[str] = ()) -> set[str]:
+def closure(
+    step: Mapping[Node, Iterable[Node]], sources: Iterable[Node], stop: Collection[Node] = ()
+) -> set[Node]:
     """The sources and all that `step` leads to from them, never entering `stop`."""
     seen = set(sources)
     stack = list(seen)

@@ -187,10 +187,8 @@ def _connect(
     if dot_dir is not None:
         backward, forward = dot_dir in ("back", "both"), dot_dir in ("forward", "both")
     if not (backward or forward):
-        raise GraphError(
-            f"The edge between {' '.join(left)} and {' '.join(right)} has no direction. Write -> "
-            "for a cause, or <-> for a hidden common cause."
-        )
+        outline.link(left, right)
+        return
     tails, heads = (left, right) if forward else (right, left)
     outline.connect(tails, heads, both=backward and forward)
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Protocol, runtime_checkable
 
 from whyfor.errors import NotIdentified, OptionError, choose, listing, quoted
-from whyfor.graph import GraphLike, Names
+from whyfor.graph import GraphLike, Names, PartialGraph, as_either
 from whyfor.identification.adjustment import Adjustment
+from whyfor.identification.classes import ClassQuestion, ask_class
 from whyfor.identification.estimand import Estimand
 from whyfor.identification.formula import Formula
 from whyfor.identification.frontdoor import FrontDoor
@@ -45,7 +46,7 @@ def identify(
     """Find how data can give the effect of `treatment` on `outcome`, or raise `NotIdentified`.
 
     Args:
-        graph: A `Graph`, or anything that it reads.
+        graph: A `Graph` or a `PartialGraph`, or anything that they read.
         treatment: One node or several.
         outcome: One node.
         effect: "total"; "direct" or "indirect", which add up to it; or "controlled", the direct
@@ -54,7 +55,13 @@ def identify(
         strategy: "adjustment", "frontdoor", "formula" or "instrument", which by default are tried
             in that order; or an identifier, such as `Adjustment(["age"])` or `Instrument("z")`.
     """
-    question = Question.ask(graph, treatment, outcome, effect, mediators)
+    if isinstance(graph := as_either(graph), PartialGraph):
+        question = ask_class(graph, treatment, outcome, effect, mediators)
+        return question.annotated(_answer(question, strategy))
+    return _answer(Question.ask(graph, treatment, outcome, effect, mediators), strategy)
+
+
+def _answer(question: Question, strategy: str | Identifier | None) -> Estimand:
     if strategy is not None:
         return _resolve(strategy, question).identify(question)
     failures = {}
@@ -76,7 +83,12 @@ def other_estimands(estimand: Estimand) -> Iterator[Estimand]:
 
 
 def _suited(question: Question) -> dict[str, Identifier]:
-    return _NATURAL if question.effect in NATURAL_EFFECTS else STRATEGIES
+    if question.effect in NATURAL_EFFECTS:
+        return _NATURAL
+    if isinstance(question, ClassQuestion):
+        # What is an instrument in one graph of a class need not be one in the next.
+        return {name: one for name, one in STRATEGIES.items() if name != "instrument"}
+    return STRATEGIES
 
 
 def _resolve(strategy: str | Identifier, question: Question) -> Identifier:
@@ -85,6 +97,8 @@ def _resolve(strategy: str | Identifier, question: Question) -> Identifier:
         strategy = known[choose("strategy", strategy, known)]
     if suited is _NATURAL and isinstance(strategy, Adjustment):
         return Mediation(strategy.nodes)
+    if isinstance(question, ClassQuestion) and isinstance(strategy, Instrument):
+        raise OptionError("An instrument needs a graph with no -- edges. Give each a direction.")
     for name, identifier in known.items():
         if type(strategy) is type(identifier) and name not in suited:
             raise OptionError(
@@ -103,7 +117,7 @@ def _combined(question: Question, failures: Mapping[str, NotIdentified]) -> NotI
         sentences.append(str(failures["formula"]).replace(f"gives {question}", "does either"))
     if not measure and (measure := _opens_a_formula(question)):
         sentences.append(f"With {listing(measure)} measured, a formula would give it.")
-    if len(question.treatments) == 1:
+    if len(question.treatments) == 1 and "instrument" in failures:
         sentences.append("The graph holds no instrument for it.")
     if question.effect == "total":
         sentences.append(BOUNDS_OFFER)
