@@ -184,6 +184,11 @@ def test_checks_see_diverging_trends_and_sensitivity_gives_the_drift_that_erases
         ),
         (lambda f: f[f["first"] == 3], {}, r"no comparison units .* rows 4, 5"),
         (lambda f: f[f["first"] < 99], {"controls": "never"}, "controls='not_yet'"),
+        (
+            lambda f: f.assign(unit=np.where(f.index == 1, "a\xa0", "a ") + f.unit.astype(str)),
+            {},
+            "spacing",
+        ),
         (lambda f: f.assign(d=0), {}, "No unit is treated"),
         (lambda f: f.assign(d=f["first"] < 99), {}, "start="),
         (lambda f: f.assign(d=f["first"]), {}, "cohort="),

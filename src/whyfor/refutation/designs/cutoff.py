@@ -23,11 +23,19 @@ from whyfor.table import Column
 _MULTIPLES = (0.5, 0.75, 1.0, 1.5, 2.0)
 _MOST_LEVELS = 20
 _FEWEST_UNUSUAL_ROWS = 10
+_SHARED_FREEDOM = 0.5
+"""Neighbours share their residuals, so each row brings less than one degree of freedom."""
 
 
 class _CutoffCheck(EstimateCheck[Discontinuity]):
     kind = Discontinuity
     cannot_see = "another rule that changes at the same cutoff"
+
+
+def _tested(jump: Jump) -> Wald:
+    """A check looks far into the tails, where it matters that few rows carry a local fit."""
+    freedom = Wald.of(0, np.concatenate(jump.influence)).freedom * _SHARED_FREEDOM
+    return replace(jump.robust, freedom=min(jump.robust.freedom, max(freedom, 1)))
 
 
 def _size(effect: Discontinuity) -> float:
@@ -71,7 +79,7 @@ class CovariateJumps(_CutoffCheck):
             for label, values in _as_numbers(find(effect.rows.table, name)).items():
                 with suppress(DataError):
                     if (jump := _jump_in(effect, values)) is not None:
-                        zeros[f"the jump in {label}"] = jump.robust
+                        zeros[f"the jump in {label}"] = _tested(jump)
         return judge(self, trial, zeros, "No covariate jumps.", 0.0)
 
 
@@ -120,7 +128,7 @@ class PlaceboCutoffs(_CutoffCheck):
                     sides = Sides(*side.around(middle, split), direction=side.sign)
                     jump = sides.jump(min(effect.bandwidth, middle))
                     shown_place = number(place) if isinstance(place, float) else place
-                    zeros[f"the jump at {score.name} = {shown_place}"] = jump.robust
+                    zeros[f"the jump at {score.name} = {shown_place}"] = _tested(jump)
         return judge(self, trial, zeros, "No other cutoff shows a jump.", _size(effect))
 
 
@@ -161,7 +169,9 @@ def _difference(sides: Sides, narrow: Jump, wide: Jump) -> Wald:
     influence = np.concatenate(parts)
     groups = np.concatenate(clusters) if clusters else None
     error = float(np.sqrt(covariance(influence[None], groups)[0, 0]))
-    freedom = min(narrow.robust.freedom, Wald.of(0, influence, groups).freedom)
+    freedom = min(
+        narrow.robust.freedom, max(Wald.of(0, influence, groups).freedom * _SHARED_FREEDOM, 1)
+    )
     return Wald(narrow.robust.value - wide.robust.value, error, freedom, narrow.robust.widening)
 
 

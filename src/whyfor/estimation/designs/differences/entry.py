@@ -195,10 +195,11 @@ def _omissions(panel: Panel, sample: Sample, cells: Cells) -> list[str]:
             "all periods have nothing to compare with, and are not in the average."
         )
     if isinstance(sample, UnitSample):
-        if gaps := int(np.isnan(sample.outcomes).any(axis=0).sum()):
+        if np.isnan(sample.outcomes).any():
+            gaps = np.bincount(panel.units, ~panel.rows.outcome.missing) < panel.length
             lost = sum(int(np.sum(sample.sizes(start) == 0)) for start in sample.cohorts)
             notes.append(
-                f"The panel is unbalanced: {gaps:,} of the units lack some periods. Each "
+                f"The panel is unbalanced: periods are lacking for {panel.name_units(gaps)}. Each "
                 "comparison uses the units seen in both of its periods."
                 + f" That leaves out {lost:,} of the treated, unseen just before treatment."
                 * (lost > 0)
