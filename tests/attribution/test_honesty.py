@@ -81,3 +81,23 @@ def test_intervals_keep_widening_past_the_last_draw():
     model, _ = counted("x -> y", [(0, 0, 800), (0, 1, 200), (1, 0, 200), (1, 1, 800)])
     answer = attribution.ace(model, "y", "x")
     assert np.ptp(answer.interval(0.99999)) == pytest.approx(2 * 4.42 * answer.std_error, rel=0.25)
+
+
+def test_the_summary_counts_cases_and_not_rows():
+    model, data = counted("x -> y", [(0, 0, 800), (0, 1, 200), (1, 0, 200), (1, 1, 800)])
+    shares = attribution.explain(model, "y", data).summary().shares
+    assert [(share.cases, share.share) for share in shares] == [(800, 0.8), (200, 0.2)]
+
+
+def test_a_background_rate_that_few_rows_show_is_not_taken_as_known():
+    hits = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        causes = rng.random((30, 5000)) < 0.25
+        data = {f"x{i}": column for i, column in enumerate(causes)}
+        y = rng.random(5000) < 1 - 0.99 * np.prod(1 - 0.12 * causes, axis=0)
+        model = wf.SCM.fit([(name, "y") for name in data], data | {"y": y})
+        case = dict.fromkeys(data, False) | {"x0": True, "y": True}
+        low, high = wf.ccce(model, "y", "x0", case).interval()
+        hits += low < 1 - 0.01 / (1 - 0.99 * 0.88) < high
+    assert hits >= 8

@@ -97,7 +97,7 @@ def _suspect(network: Network, live: np.ndarray, search: Search, chosen: np.ndar
     if not len(unsolved) or all(np.all(getattr(law, "known", True)) for law in network.laws):
         return
     for members in _nearby_sets(network, search)[0][1:]:
-        cases = unsolved[live[np.ix_(members, unsolved)].all(axis=0)]
+        cases = unsolved[live[list(members)][:, unsolved].all(axis=0)]
         if len(cases):
             chances, _, kind = network.score(live[:, cases], members, with_draws=False)
             left_open = cases[(chances[:, -1] - chances[:, -2])[kind] > MOST_DOUBT]

@@ -93,6 +93,7 @@ class Explanation(Result):
         columns = {name: column[rows] for name, column in self.columns.items()}
         names, columns["causes"] = self._named_sets(rows)
         segments = segments_of(self.table, by, rows)
+        columns["cases"] = weights if self.model.counted else np.ones(len(rows))
         return summarise(title, self.table, names, columns, weights, segments, self.assumed)
 
     def name(self, node: str, value: int) -> str:

@@ -126,7 +126,7 @@ def summarise(
 ) -> Summary:
     keys, group = np.unique(segments.codes * len(sets) + columns["causes"], return_inverse=True)
     segment, choice = np.divmod(keys, len(sets))
-    cases, mass = np.bincount(group), np.bincount(group, weights)
+    cases, mass = np.bincount(group, columns["cases"]), np.bincount(group, weights)
     with np.errstate(invalid="ignore"):
         share = mass / np.bincount(segment, mass)[segment]
         means = [
@@ -138,7 +138,7 @@ def summarise(
         Share(
             segments.labels[segment[g]],
             " + ".join(sets[choice[g]]) or NO_CAUSE,
-            int(cases[g]),
+            round(cases[g]),
             float(share[g]),
             *(float(mean[g]) for mean in means),
         )

@@ -156,7 +156,7 @@ class Fitted(BinaryMechanism):
         drawn_on, drawn_total = _posterior(cells, centre[:, 1:], self.pull * _PULL_IN_DRAWS)
         # With less than half a row on one side, a cell that lacks a rare value would look certain.
         shapes = np.maximum([drawn_on, drawn_total[:, None] - drawn_on], _JEFFREYS)
-        draws = random.beta(*shapes).clip(_EDGE, 1 - _EDGE)
+        draws = np.clip(random.beta(*shapes), _EDGE, 1 - _EDGE)
         law = Lookup(np.hstack([on / total[:, None], draws]), cells.size > 0)
         return _monotone(law, signs, total) if signs else law
 

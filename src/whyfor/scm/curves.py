@@ -6,15 +6,15 @@ from whyfor.scm.cells import Cells, Regression
 from whyfor.scm.laws import NOISY_AND, NOISY_OR, on_curve
 from whyfor.stats.blocks import Blocks
 
-_BENT = 2.0
-_CLEARLY_BETTER = 2.0
+_BENT = 1.0
 _STEPS = 60
 _SETTLED = 1e-4
 _RIDGE = 0.1
+_ERROR_ROUNDS = 4
 
 
 def best_curve(cells: Cells, logistic: Regression) -> Regression:
-    """The logistic regression, unless a noisy OR or a noisy AND fits clearly better."""
+    """The logistic regression, unless a noisy OR or a noisy AND fits better."""
     design = cells.design()
     bend = _bend(cells, design, logistic)
     if abs(bend) < _BENT:
@@ -30,7 +30,7 @@ def best_curve(cells: Cells, logistic: Regression) -> Regression:
         on = cells.share_on
         return float(cells.mass @ (on * np.log(chance) + (1 - on) * np.log1p(-chance)))
 
-    return rival if likelihood(rival) > likelihood(logistic) + _CLEARLY_BETTER else logistic
+    return max(logistic, rival, key=likelihood)
 
 
 def _bend(cells: Cells, design: Blocks, logistic: Regression) -> float:
@@ -46,19 +46,25 @@ def _bend(cells: Cells, design: Blocks, logistic: Regression) -> float:
 def _noisy_or(design: Blocks, mass: np.ndarray, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Coefficients of -log P(off), and their covariance, by Newton's method.
 
-    Half a row on each side, spread over the cells, keeps every chance inside 0 to 1.
+    Made-up rows on each side keep every chance inside 0 to 1. They dwindle to half a row in all.
     """
-    on, off = (mass * (part + 0.5 / mass.sum()) for part in (share, 1 - share))
+    rows, rate = mass.sum(), (mass @ share + 0.5) / (mass.sum() + 1)
     ridge, coefficients = _RIDGE * np.eye(design.width), np.zeros(design.width)
-    coefficients[0] = -np.log(off.sum() / (on + off).sum())
-    for _ in range(_STEPS):
+    coefficients[0] = -np.log1p(-rate)
+    for count in range(1, _STEPS):
+        made_up = max(rate / 3**count, 0.5 / rows)
+        on, off = mass * (share + made_up), mass * (1 - share + made_up)
         score = design.times(coefficients)
         odds_off = 1 / np.expm1(score)
         slope = design.cross(on * odds_off - off) - ridge @ coefficients
-        covariance = np.linalg.inv(design.gram(on * odds_off * (1 + odds_off)) + ridge)
-        step = covariance @ slope
-        if step @ slope < _SETTLED:
+        step = np.linalg.solve(design.gram(on * odds_off * (1 + odds_off)) + ridge, slope)
+        if step @ slope < _SETTLED and made_up == 0.5 / rows:
             break
         # No score may fall by more than three quarters in one step.
         coefficients += step / max(1.0, np.max(-design.times(step) / score) / 0.75)
+    # A chance near 0 would seem to be known exactly, so no score counts as less than its error.
+    error = np.full(len(score), rate)
+    for _ in range(_ERROR_ROUNDS):
+        covariance = np.linalg.inv(design.gram(mass / np.expm1(np.maximum(score, error))) + ridge)
+        error = np.sqrt(design.quadratic(covariance))
     return coefficients, covariance
