@@ -72,7 +72,7 @@ def test_two_levels_of_any_kind_in_any_library(make, levels):
 def test_numbers_need_a_threshold():
     data = pair(1000).assign(X=lambda d: 10 + 5 * d.X + np.linspace(0, 1, 1000))
     with pytest.raises(wf.DataError, match="threshold='median'"):
-        wf.SCM.fit("X -> Y", data)
+        wf.ccce(wf.SCM.fit("X -> Y", data), "Y", "X", {"X": 15.2, "Y": 1})
     plain = table(wf.SCM.fit("X -> Y", pair(1000)), "Y")
     model = wf.SCM.fit("X -> Y", data, threshold={"X": 13})
     assert table(model, "Y") == pytest.approx(plain)
@@ -137,7 +137,6 @@ def test_hidden_nodes_are_projected_away():
     ("graph", "change", "options", "message"),
     [
         ("X -> Y", {"X": [1, None, 0, 1]}, {}, "1 in X.*missing='drop'"),
-        ("X -> Y", {"X": list("abca")}, {}, "must take two values"),
         ("X -> Y", {"w": [1, -1, 1, 1]}, {"weights": "w"}, "negative"),
         ("X -> Y", {}, {"threshold": "median"}, "nothing to split"),
         ("X -> Y", {"X": [1, 2, 3, 4]}, {"threshold": "middle"}, "'median'"),
@@ -148,6 +147,12 @@ def test_hidden_nodes_are_projected_away():
 def test_bad_input_is_named(graph, change, options, message):
     with pytest.raises(wf.Error, match=message):
         wf.SCM.fit(graph, {"X": [0, 1, 0, 1], "Y": [0, 0, 1, 1]} | change, **options)
+
+
+def test_causes_need_two_levels():
+    data = {"X": list("abca"), "Y": [0, 0, 1, 1]}
+    with pytest.raises(wf.DataError, match="must take two values"):
+        wf.top_causes(wf.SCM.fit("X -> Y", data), "Y", data)
 
 
 def test_dropped_rows_are_counted():

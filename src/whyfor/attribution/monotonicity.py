@@ -10,6 +10,7 @@ from whyfor.errors import DataError, OptionError, listing
 from whyfor.scm import SCM
 from whyfor.scm.binary import BinaryMechanism, Fitted
 from whyfor.scm.laws import Law
+from whyfor.scm.model import not_binary
 from whyfor.scm.switch import Switch
 
 _LEVEL = 0.05
@@ -137,7 +138,7 @@ def one_node(model: SCM, name: str, role: str) -> str:
 def mechanism(model: SCM, node: str) -> BinaryMechanism:
     found = model.mechanisms[node]
     if not isinstance(found, BinaryMechanism):
-        raise DataError(f"{node} is not binary. Split it with threshold= when fitting the model.")
+        raise DataError(not_binary(model, node))
     return found
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from whyfor.attribution import Case, Explanation
+from whyfor.attribution import Anomalies, Case, Contributions, Explanation
 from whyfor.attribution.summary import Summary
 from whyfor.estimation import Effect
 from whyfor.estimation.breakdown import Breakdown
@@ -13,7 +13,7 @@ from whyfor.estimation.designs import DifferenceInDifferences, Discontinuity, Sy
 from whyfor.graph import Graph
 from whyfor.identification import Estimand
 from whyfor.refutation import Refutation, Refutations
-from whyfor.report import designs, diagnostics
+from whyfor.report import designs, diagnostics, root_causes
 from whyfor.report.causes import case_chart, population_chart
 from whyfor.report.drawing import draw_graph
 from whyfor.report.picture import SIZE, Picture
@@ -114,6 +114,20 @@ _ALL = [
         designs.draw_bandwidths,
         "The effect at other bandwidths, with robust 95% intervals.",
         lambda check: "bandwidths" in check.details,
+    ),
+    Plot(
+        "parts",
+        Contributions,
+        root_causes.draw_parts,
+        "The part of each node, with 95% intervals.",
+        size=root_causes.size_of,
+    ),
+    Plot(
+        "leaders",
+        Anomalies,
+        root_causes.draw_leaders,
+        "How often each node does most to move a row from the mean.",
+        size=root_causes.size_of,
     ),
 ]
 

@@ -17,11 +17,17 @@ from whyfor.runtime import generator
 from whyfor.scm import fitting
 from whyfor.scm.binary import Stated
 from whyfor.scm.cells import MAX_TABLE_PARENTS
+from whyfor.scm.continuous import Additive
 from whyfor.scm.laws import all_rows
 from whyfor.scm.projection import complete_graph, is_order, without_latents
 from whyfor.scm.protocol import Mechanism, Variable
 from whyfor.scm.switch import Switch
+from whyfor.scm.variables import Number
 from whyfor.table import Table, as_table, match_names
+
+Settings = Mapping[str, Any] | None
+
+_DRAWN_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +41,8 @@ class SCM(Result):
     n: int | None = None
     weights: str | None = None
     """The column of weights or counts."""
+    counted: bool = False
+    """Whether that column says how many cases a row stands for."""
     distorted: frozenset[str] = frozenset()
     """The nodes that sway which rows were selected into the data."""
     screened: tuple[tuple[str, str], ...] = ()
@@ -42,6 +50,7 @@ class SCM(Result):
     notes: tuple[str, ...] = ()
     seed: int = 0
     library: nw.Implementation = nw.Implementation.POLARS
+    training: fitting.Training | None = None
 
     @classmethod
     def fit(
@@ -49,6 +58,7 @@ class SCM(Result):
         graph: GraphLike,
         data: Any,
         *,
+        mechanisms: fitting.Overrides | None = None,
         threshold: fitting.Thresholds = None,
         weights: str | None = None,
         counts: str | None = None,
@@ -56,6 +66,10 @@ class SCM(Result):
         seed: int = 0,
     ) -> "SCM":
         """Fit a mechanism for each node of a graph, or of a list of names in causal order.
+
+        Each is chosen on held-out rows, unless `mechanisms` maps the node to a `Mechanism` or to
+        "linear", "curved", "interacting", "trees", "multiplicative", "count", "ordinal" or
+        "categorical".
 
         `threshold` splits numeric columns into low and high: a number, "median", "mean",
         "lower_quartile" or "upper_quartile", or a mapping of those by column. `weights` names a
@@ -79,9 +93,11 @@ class SCM(Result):
         rows, sample, notes = fitting.usable_rows(
             table, binding.graph.observed, column, counts is not None, missing
         )
-        variables, values = fitting.encode_nodes(table, binding, rows, sample, threshold)
+        asked = fitting.named_overrides(binding, mechanisms)
+        variables, values = fitting.encode_nodes(table, binding, rows, sample, threshold, asked)
+        training = fitting.Training(table, rows, values, sample, asked)
         measured, distorted = _measured(binding.graph)
-        if screened := fitting.idle_edges(measured, values, sample) if ordered else []:
+        if screened := fitting.idle_edges(measured, variables, training) if ordered else []:
             measured = measured.without(screened)
             notes.append(
                 f"Of the edges that the order allows, {len(screened):,} show no effect and are "
@@ -90,14 +106,16 @@ class SCM(Result):
         return cls(
             graph=measured,
             variables=variables,
-            mechanisms=fitting.fit_mechanisms(measured, values, sample, seed),
+            mechanisms=fitting.fit_mechanisms(measured, variables, training, measured.order, seed),
             n=round(sample.mass.sum()),
             weights=column,
+            counted=counts is not None,
             distorted=distorted,
             screened=tuple(screened),
             notes=(*binding.notes, *notes),
             seed=seed,
             library=nw.from_native(table.frame({"": [0]})).implementation,
+            training=training,
         )
 
     @classmethod
@@ -117,10 +135,10 @@ class SCM(Result):
         mechanisms = {n: Stated(_tabulate(n, graph.parents[n], stated[n])) for n in graph.order}
         return cls(graph, {node: Switch(node) for node in graph.nodes}, mechanisms)
 
-    def sample(self, n: int, do: Mapping[str, Any] | None = None, *, seed: int = 0) -> Any:
-        """A frame of `n` new rows. `do` holds nodes at given values."""
+    def sample(self, n: int, do: Settings = None, *, shift: Settings = None, seed: int = 0) -> Any:
+        """A frame of `n` new rows. `do` holds nodes at given values, and `shift` adds to them."""
         check_count("n", n)
-        fixed, values = self.settings(do or {}, "do"), {}
+        (fixed, moved), values = self._interventions(do, shift), {}
         self.refuse_hidden_causes(set(self.graph.nodes) - set(fixed), self.graph.nodes)
         for node in self.graph.order:
             mechanism = self.mechanisms[node]
@@ -128,29 +146,52 @@ class SCM(Result):
                 values[node] = np.full(n, fixed[node])
             else:
                 noise = mechanism.sample_noise(n, generator(seed, f"noise of {node}"))
-                values[node] = mechanism.evaluate(self.parent_values(node, values), noise)
-        return nw.from_dict(self._decoded(values), backend=self.library).to_native()
+                drawn = mechanism.evaluate(self.parent_values(node, values), noise)
+                values[node] = self._shifted(node, drawn, moved)
+        library: Any = self.library
+        return nw.from_dict(self._decoded(values), backend=library).to_native()
 
-    def counterfactual(self, rows: Any, do: Mapping[str, Any], *, seed: int = 0) -> Any:
-        """Each row as it would have been under `do`, with its own noise kept.
+    def counterfactual(
+        self, rows: Any, do: Settings = None, *, shift: Settings = None, seed: int = 0
+    ) -> Any:
+        """Each row as it would have been under `do` and `shift`, with its own noise kept.
 
-        A binary value does not fix its noise, so the result is one draw from what might have
-        been. It assumes that a node which was on stays on when its chance rises, and the reverse.
+        A discrete value does not fix its noise, so the result is one draw from what might have
+        been. It assumes that a binary, ordinal or count node keeps its rank among rows with the
+        same causes, and that a category gives way only to one whose chance gained on it.
         """
-        table, fixed = as_table(rows), self.settings(do, "do")
-        factual = self.encode(table, self.graph.nodes)
-        if gaps := [node for node, column in factual.items() if np.isnan(column).any()]:
-            raise DataError(f"A counterfactual needs whole rows, but {listing(gaps)} has gaps.")
-        affected = self.graph.descendants(fixed.keys()) - set(fixed)
-        self.refuse_hidden_causes(affected, self.graph.nodes)
-        values = factual | {node: np.full(len(table), value) for node, value in fixed.items()}
-        for node in filter(affected.__contains__, self.graph.order):
-            mechanism, random = self.mechanisms[node], generator(seed, f"past noise of {node}")
-            noise = mechanism.recover_noise(
-                self.parent_values(node, factual), factual[node], random
-            )
-            values[node] = mechanism.evaluate(self.parent_values(node, values), noise)
+        table = as_table(rows)
+        values = self._what_if(self.whole_rows(table, self.graph.nodes), do, shift, seed, 0)
         return aligned_frame(table, self._decoded(values))
+
+    def counterfactual_chances(
+        self, rows: Any, node: str, do: Settings = None, *, shift: Settings = None,
+        draws: int = 4_000, seed: int = 0,
+    ) -> Any:  # fmt: skip
+        """For each row, the chance of each value of a discrete node, over `draws` such draws."""
+        table, node, draws = as_table(rows), self.find([node])[0], check_count("draws", draws)
+        variable, factual = self.variables[node], self.whole_rows(table, self.graph.nodes)
+        if isinstance(variable, Number) and isinstance(self.mechanisms[node], Additive):
+            raise OptionError(f"{node} is fitted as a measurement. Use counterfactual for it.")
+        chances = {
+            float(code): np.zeros(len(table))
+            for code in range(len(getattr(variable, "levels", ())))
+        }
+        step = max(1, _DRAWN_AT_ONCE // draws)
+        for start in range(0, len(table), step):
+            part = slice(start, start + step)
+            copies = {name: column[part].repeat(draws) for name, column in factual.items()}
+            drawn = self._what_if(copies, do, shift, seed, start)[node].reshape(-1, draws)
+            for value in np.unique(drawn).tolist():
+                chances.setdefault(value, np.zeros(len(table)))[part] = np.mean(drawn == value, 1)
+        labels = map(str, variable.decode(np.array(codes := sorted(chances))))
+        return aligned_frame(table, dict(zip(labels, map(chances.get, codes), strict=True)))
+
+    def whole_rows(self, table: Table, nodes: Iterable[str]) -> dict[str, np.ndarray]:
+        values = self.encode(table, nodes)
+        if gaps := [node for node, column in values.items() if np.isnan(column).any()]:
+            raise DataError(f"A counterfactual needs whole rows, but {listing(gaps)} has gaps.")
+        return values
 
     def find(self, names: Names) -> tuple[str, ...]:
         """The nodes that these names stand for, across case and spacing."""
@@ -212,6 +253,50 @@ class SCM(Result):
         }
         return {"n": self.n, "graph": self.graph.to_dict(), "nodes": nodes, "notes": [*self.notes]}
 
+    def _interventions(
+        self, do: Settings, shift: Settings
+    ) -> tuple[dict[str, float], dict[str, float]]:
+        fixed = self.settings({} if do is None else do, "do")
+        for node in self.find(list(shift)) if isinstance(shift, Mapping) else ():
+            if node in fixed or not isinstance(self.variables[node], Number):
+                why = "is held by do= as well" if node in fixed else "holds levels, not amounts"
+                raise OptionError(f"{node} {why}, so it cannot be shifted. Use do= alone for it.")
+        moved = self.settings({} if shift is None else shift, "shift")
+        for node, amount in moved.items():
+            if getattr(self.variables[node], "is_whole", False) and amount % 1:
+                raise OptionError(f"{node} holds whole numbers, so shift it by a whole number.")
+        return fixed, moved
+
+    def _shifted(self, node: str, values: np.ndarray, moved: Mapping[str, float]) -> np.ndarray:
+        variable = self.variables[node]
+        if node in moved and isinstance(variable, Number):
+            return variable.confine(values + moved[node])
+        return values
+
+    def _what_if(
+        self, factual: dict[str, np.ndarray], do: Settings, shift: Settings, seed: int, part: int
+    ) -> dict[str, np.ndarray]:
+        if do is None and shift is None:
+            raise OptionError("Say what would have been different, with do= or shift=.")
+        fixed, moved = self._interventions(do, shift)
+        children = [child for node in (*fixed, *moved) for child in self.graph.children[node]]
+        affected = self.graph.descendants(children) - set(fixed)
+        self.refuse_hidden_causes(affected, self.graph.nodes)
+        values = dict(factual)
+        for node in self.graph.order:
+            if node in fixed:
+                values[node] = np.full(len(factual[node]), fixed[node])
+            elif node in affected:
+                random = generator(seed, f"past noise of {node}", *[part] * bool(part))
+                mechanism, parents = self.mechanisms[node], self.parent_values(node, values)
+                before = self.parent_values(node, factual)
+                noise = mechanism.recover_noise(before, factual[node], random)
+                # Rows whose causes are as they were keep their value to the last digit.
+                is_same = np.all(np.equal(parents, before), axis=0)
+                values[node] = np.where(is_same, factual[node], mechanism.evaluate(parents, noise))
+            values[node] = self._shifted(node, values[node], moved)
+        return values
+
     def _decoded(self, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {node: self.variables[node].decode(values[node]) for node in self.graph.nodes}
 
@@ -220,6 +305,19 @@ def aligned_frame(table: Table, columns: Mapping[str, Any]) -> Any:
     """A frame with an entry for each of the table's rows, under its index if it has one."""
     frame, index = table.frame(columns), nw.maybe_get_index(table._frame)
     return frame if index is None else frame.set_axis(index)
+
+
+def not_binary(model: SCM, node: str) -> str:
+    """Why a node has no binary mechanism, and what to do about it."""
+    for name in (node, *model.graph.parents[node]):
+        if isinstance(model.variables[name], Number):
+            return (
+                f"{name} holds numbers other than two. Say above which one it counts as on, with "
+                "threshold='median' or a number, when fitting the model."
+            )
+        if not isinstance(model.variables[name], Switch):
+            return f"{name} must take two values. Give a 0/1 column for each level that matters."
+    return f"This needs the default mechanism of {node}. Fit without naming another for it."
 
 
 def _measured(graph: Graph) -> tuple[Graph, frozenset[str]]:

@@ -1,7 +1,7 @@
 """What a model asks of each node, whatever kind of values it takes."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Variable(Protocol):
     def describe(self) -> str: ...
 
 
+@runtime_checkable
 class Mechanism(Protocol):
     """A node as a function of its parents, one array each, and of a noise of its own."""
 

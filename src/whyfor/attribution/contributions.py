@@ -1,0 +1,165 @@
+"""A whole, split among the nodes of a model."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from whyfor.display import Block, Bullets, Grid, Heading, Result, number, plain
+from whyfor.errors import OptionError, check_count, suggestion
+from whyfor.scm.model import aligned_frame
+from whyfor.scm.surfaces import DRAWS
+from whyfor.stats.inference import critical_value
+from whyfor.table import Table
+
+_MOST_SHOWN = 15
+
+
+class UnknownName(OptionError, KeyError):
+    """A KeyError too, as a mapping must raise."""
+
+    __str__ = OptionError.__str__
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Parts(Result, Mapping[str, Any]):
+    names: tuple[str, ...]
+    parts: np.ndarray
+    """The last axis goes by name."""
+    std_errors: np.ndarray
+    notes: tuple[str, ...]
+
+    def __getitem__(self, name: str) -> Any:
+        return self._of(self.parts, name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def interval(self, name: str, level: float = 0.95) -> tuple[Any, Any]:
+        """It allows for the error of the fit and of any simulation, given the graph."""
+        reach = critical_value(level, DRAWS) * self._of(self.std_errors, name)
+        return self[name] - reach, self[name] + reach
+
+    def _of(self, values: np.ndarray, name: str) -> Any:
+        if name not in self.names:
+            raise UnknownName(f"{name!r} has no part here. {suggestion(str(name), self.names)}")
+        found = values[..., self.names.index(name)]
+        return found.copy() if found.ndim else float(found)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Contributions(_Parts):
+    """A number for each name. It iterates from the part that does most toward the whole."""
+
+    title: str
+    summary: str
+    total: float | None
+    """What the parts add up to. None where they are not parts of a whole."""
+    segments: Mapping[Any, "Contributions"] = field(default_factory=dict)
+
+    def __iter__(self) -> Iterator[str]:
+        toward = -self.parts if (self.total or 0) >= 0 else self.parts
+        return (self.names[place] for place in np.argsort(toward, kind="stable"))
+
+    @property
+    def top(self) -> str:
+        return next(iter(self))
+
+    def largest(self, count: int) -> list[str]:
+        """The names of the largest parts, of either sign, in the usual order."""
+        kept = sorted(self, key=lambda name: -abs(self[name]))[:count]
+        return [name for name in self if name in kept]
+
+    def blocks(self) -> list[Block]:
+        blocks: list[Block] = [Heading(self.title), *self._body()]
+        for segment in self.segments.values():
+            blocks += [Heading(segment.title), *segment._body()]
+        return blocks + [Bullets(self.notes)] * bool(self.notes)
+
+    def to_dict(self) -> dict[str, Any]:
+        parts = {
+            name: {
+                "value": self[name],
+                "std_error": self._of(self.std_errors, name),
+                "interval": self.interval(name),
+            }
+            for name in self
+        }
+        fields = {"title": self.title, "summary": self.summary, "total": self.total}
+        return plain(fields | {"parts": parts, "segments": self.segments, "notes": self.notes})
+
+    def _body(self) -> list[Block]:
+        rows, shown = [], self.largest(_MOST_SHOWN)
+        for name in shown:
+            error = self._of(self.std_errors, name)
+            low, high = (number(end, error) for end in self.interval(name))
+            share = f"{round(self[name] / self.total, 2) + 0.0:.0%}" if self.total else ""
+            rows.append([name, number(self[name], error), f"{low} to {high}", share])
+        if rest := [self[name] for name in self.names if name not in shown]:
+            rows.append([f"{len(rest):,} others", number(sum(rest)), "", ""])
+        header = ["Source", "Part", "95% interval", "Share" * bool(self.total)]
+        return [self.summary, Grid(header, rows)]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Anomalies(_Parts):
+    """For each name an array, with an entry for each row. A row's parts add up to its `total`."""
+
+    node: str
+    observed: np.ndarray
+    typical: float
+    table: Table
+
+    @property
+    def total(self) -> np.ndarray:
+        return self.observed - self.typical
+
+    @property
+    def top(self) -> list[str]:
+        """For each row, the node that does most to move it the way that it went."""
+        toward = np.where(self.total[:, None] >= 0, self.parts, -self.parts)
+        return [self.names[place] for place in toward.argmax(axis=1)]
+
+    @property
+    def frame(self) -> Any:
+        """A column for each node, in the library that the rows came in."""
+        return aligned_frame(self.table, {name: self[name] for name in self.names})
+
+    def row(self, place: int) -> Contributions:
+        check_count("place", place, 0, len(self.observed) - 1)
+        value, total = float(self.observed[place]), float(self.total[place])
+        summary = (
+            f"{self.node} is {number(value)}, which is {number(abs(total))} "
+            f"{'above' if total >= 0 else 'below'} its mean of {number(self.typical)}. Each part "
+            "comes from how far a node strayed from what its own causes predict."
+        )
+        found = self.names, self.parts[place], self.std_errors[place], self.notes
+        return Contributions(*found, f"Why is {self.node} {number(value)}?", summary, total)
+
+    def leaders(self) -> list[tuple[str, int, float]]:
+        """Each node that leads in some rows, how many they are, and its mean part in them."""
+        top = np.array(self.top)
+        found = [
+            (n, int(np.sum(top == n)), float(self[n][top == n].mean())) for n in np.unique(top)
+        ]
+        return sorted(((str(n), count, mean) for n, count, mean in found), key=lambda one: -one[1])
+
+    def blocks(self) -> list[Block]:
+        if len(self.observed) == 1:
+            return self.row(0).blocks()
+        rows = [[name, f"{count:,}", number(mean)] for name, count, mean in self.leaders()]
+        return [
+            Heading(f"What moved {self.node} in {len(self.observed):,} rows?"),
+            f"The node that does most to move each row from the mean of {number(self.typical)}.",
+            Grid(["Source", "Rows", "Mean part in them"], rows),
+            *([Bullets(self.notes)] if self.notes else []),
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        errors = {name: self._of(self.std_errors, name) for name in self.names}
+        fields = {"node": self.node, "typical": self.typical, "total": self.total, "top": self.top}
+        return plain(fields | {"parts": dict(self), "std_errors": errors, "notes": self.notes})

@@ -1,0 +1,76 @@
+"""Which kind of mechanism a node gets, when it or one of its parents is not binary."""
+
+import numpy as np
+
+from whyfor.errors import DataError, OptionError
+from whyfor.scm.basis import SHAPES
+from whyfor.scm.continuous import Additive
+from whyfor.scm.discrete import Count, Levels
+from whyfor.scm.protocol import Variable
+from whyfor.scm.surfaces import FEWEST_TO_CHOOSE, Family, simplest_good
+from whyfor.scm.variables import Labels, Number
+
+Learnt = Additive | Levels | Count
+
+KINDS = (*SHAPES, "trees", "multiplicative", "count", "ordinal", "categorical")
+MOST_LEVELS = 50
+_FEW_NUMBERS = 12
+_ROWS_FOR_A_NUMBER = 10
+_ROWS_TO_COMPARE = 8_000
+_SHARES = (np.arange(10) + 0.5) / 10
+
+
+def fit_mechanism(family: Family, variable: Variable, asked: str | None) -> Learnt:
+    if not isinstance(variable, Number):
+        if asked not in (None, *SHAPES, "ordinal", "categorical"):
+            raise OptionError(f"{family.name} holds levels, so {asked!r} does not suit it.")
+        is_ordered = not isinstance(variable, Labels) or variable.is_ordered
+        return Levels.of(family, asked if asked in SHAPES else None, is_ordered)
+    values = family.values
+    if asked == "multiplicative" and values.min() <= 0:
+        raise DataError(f"{family.name} is not always above 0, so it cannot be multiplicative.")
+    if asked == "count" and not (variable.is_whole and values.min() >= 0):
+        raise DataError(f"{family.name} is not always a whole number from 0, so it is no count.")
+    if asked == "ordinal" and len(np.unique(values)) > MOST_LEVELS:
+        raise DataError(f"{family.name} has over {MOST_LEVELS} values, too many to be ordinal.")
+    return _fit(family, variable, asked or _best_kind(family, variable), trees=True)
+
+
+def _fit(family: Family, variable: Number, kind: str, trees: bool) -> Learnt:
+    if kind == "ordinal":
+        return Levels.of(family, None, True)
+    if kind == "count":
+        return Count.of(family, None)
+    shape = kind if kind in (*SHAPES, "trees") else None
+    return Additive.of(family, variable, shape, kind == "multiplicative", trees)
+
+
+def _best_kind(family: Family, variable: Number) -> str:
+    """By the quantile loss on held-out rows, which judges the whole distribution."""
+    values = family.values
+    most = min(_FEW_NUMBERS, len(values) // _ROWS_FOR_A_NUMBER)
+    is_scale = len(np.unique(values[:200])) <= most and 1 < len(np.unique(values)) <= most
+    is_count = variable.is_whole and values.min() >= 0
+    if not family.parents:
+        return "ordinal" if is_scale and not variable.is_whole else "additive"
+    if is_scale:
+        # An additive noise would step off the scale, and so might a count that has no zeros.
+        is_open = is_count and values.min() == 0 and np.mean(values == values.max()) < 0.01
+        kinds = ["count"] * bool(is_open) + ["ordinal"]
+    else:
+        kinds = ["additive"] + ["count"] * bool(is_count)
+        kinds += ["multiplicative"] * bool(values.min() > 0)
+    if len(kinds) == 1 or len(family) < FEWEST_TO_CHOOSE:
+        return kinds[0]
+    family = family.take(np.arange(0, len(family), 1 + len(family) // _ROWS_TO_COMPARE))
+    is_held = family.folds() == 0
+    training, held = family.take(~is_held), family.take(is_held)
+    parents = [np.tile(parent, len(_SHARES)) for parent in held.parents]
+
+    def losses(kind: str) -> np.ndarray:
+        mechanism = _fit(training, variable, kind, trees=False)
+        quantiles = mechanism.evaluate(parents, mechanism.noise_at(_SHARES.repeat(len(held))))
+        misses = (held.values - quantiles.reshape(len(_SHARES), -1)) / (values.std() or 1.0)
+        return np.mean(misses * (_SHARES[:, None] - (misses < 0)), axis=0)
+
+    return simplest_good(kinds, losses, held.sample.mass)

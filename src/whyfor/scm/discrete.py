@@ -1,0 +1,171 @@
+"""Mechanisms of levels and counts. A value does not fix their noise, so each states a coupling."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from whyfor.scm.basis import Surface
+from whyfor.scm.surfaces import LARGEST_LOG, Family, fit_surface
+from whyfor.stats.logistic import expit
+
+_LEAST_CHANCE = 1e-9
+_NEARLY_POISSON = 1e7
+_FURTHEST_SCORE = 37.0
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """A logit for stopping at each level in turn, given that no earlier one was taken.
+
+    Ordered levels share a uniform noise, so a row keeps its rank. Unordered ones each have a
+    Gumbel noise and the largest score wins (Oberst and Sontag, 2019), so a row moves only to a
+    level that gained on its own. With two levels both are the coupling of a binary node.
+    """
+
+    values: np.ndarray
+    turns: np.ndarray
+    """The levels in the order in which they are offered."""
+    stops: tuple[Surface, ...]
+    is_ordered: bool
+
+    @classmethod
+    def of(cls, family: Family, shape: str | None, is_ordered: bool) -> "Levels":
+        values, codes = np.unique(family.values, return_inverse=True)
+        turns = np.arange(len(values))
+        if not is_ordered:
+            turns = np.argsort(np.bincount(codes, family.sample.mass), kind="stable")
+        stops, left = [], np.arange(len(family))
+        for level in turns[:-1]:
+            taken = codes[left] == level
+            rest = replace(family.take(left), name=f"{family.name} {level}", values=taken * 1.0)
+            stops.append(fit_surface(rest, "logit", shape))
+            left = left[~taken]
+        return cls(values, turns, tuple(stops), is_ordered)
+
+    def redrawn(self, draw: int) -> "Levels":
+        return replace(self, stops=tuple(stop.redrawn(draw) for stop in self.stops))
+
+    def chances(self, parents: Sequence[np.ndarray], rows: int) -> np.ndarray:
+        """Levels by rows. None is quite zero, so that any observed row has a noise."""
+        chances, left = np.empty((len(self.values), rows)), np.ones(rows)
+        for level, stop in zip(self.turns, self.stops, strict=False):
+            chances[level] = left * expit(stop(parents, rows))
+            left = left - chances[level]
+        chances[self.turns[-1]] = left
+        return (chances + _LEAST_CHANCE) / (1 + _LEAST_CHANCE * len(chances))
+
+    def noise_at(self, shares: np.ndarray) -> np.ndarray:
+        return shares
+
+    def sample_noise(self, rows: int, random: np.random.Generator) -> np.ndarray:
+        if self.is_ordered:
+            return random.random(rows)
+        return random.gumbel(size=(rows, len(self.values)))
+
+    def evaluate(self, parents: Sequence[np.ndarray], noise: np.ndarray) -> np.ndarray:
+        chances = self.chances(parents, len(noise))
+        if noise.ndim == 1:
+            beyond = noise - noise.clip(0, 1)
+            return self.values[(chances[:-1].cumsum(axis=0) < noise).sum(axis=0)] + beyond
+        return self.values[(np.log(chances).T + noise).argmax(axis=1)]
+
+    def recover_noise(
+        self, parents: Sequence[np.ndarray], values: np.ndarray, random: np.random.Generator
+    ) -> np.ndarray:
+        rows, chances = np.arange(len(values)), self.chances(parents, len(values))
+        seen = self.values[:-1].searchsorted(values)
+        if self.is_ordered:
+            below = chances[seen, rows] * random.uniform(0.001, 0.999, len(rows))
+            # A noise outside 0 to 1 says how far a value lies past the end of the scale.
+            beyond = values - values.clip(self.values[0], self.values[-1])
+            return np.where(beyond, beyond + (beyond > 0), chances.cumsum(0)[seen, rows] - below)
+        # The winner's score is a standard Gumbel, and the others are cut off below it.
+        logs, top = np.log(chances).T, random.gumbel(size=len(rows))
+        scores = -np.logaddexp(-top[:, None], -logs - random.gumbel(size=logs.shape))
+        scores[rows, seen] = top + 1e-9
+        return scores - logs
+
+    def describe(self) -> str:
+        if not self.stops or not self.stops[0].basis.inputs:
+            return "as observed"
+        shape = max((stop.basis for stop in self.stops), key=lambda b: len(b.groups)).shape
+        kind = "ordinal" if self.is_ordered else "categorical"
+        return f"{shape}, {'logistic' if len(self.values) == 2 else kind}"
+
+
+@dataclass(frozen=True, eq=False)
+class Count:
+    """A negative binomial with a log link. The noise is the row's rank, as a normal score."""
+
+    surface: Surface
+    size: float
+    """The variance is mean + mean ** 2 / size."""
+
+    @classmethod
+    def of(cls, family: Family, shape: str | None) -> "Count":
+        fitted = cls(fit_surface(family, "log", shape), _NEARLY_POISSON)
+        mean, weights = fitted.mean(family.parents, len(family)), family.sample.mass
+        excess = weights @ (((family.values - mean) ** 2 - mean) / (1 + mean))
+        inverse = excess / (weights @ (mean**2 / (1 + mean)))
+        return replace(fitted, size=1 / max(inverse, 1 / _NEARLY_POISSON))
+
+    def redrawn(self, draw: int) -> "Count":
+        return replace(self, surface=self.surface.redrawn(draw))
+
+    def mean(self, parents: Sequence[np.ndarray], rows: int) -> np.ndarray:
+        return np.exp(self.surface(parents, rows).clip(-LARGEST_LOG, LARGEST_LOG))
+
+    def noise_at(self, shares: np.ndarray) -> np.ndarray:
+        from scipy.special import ndtri
+
+        return ndtri(shares.clip(1e-16, 1 - 1e-16))
+
+    def sample_noise(self, rows: int, random: np.random.Generator) -> np.ndarray:
+        return random.normal(size=rows)
+
+    def evaluate(self, parents: Sequence[np.ndarray], noise: np.ndarray) -> np.ndarray:
+        """The least count whose score reaches the noise, by bisection."""
+        mean = self.mean(parents, len(noise))
+        low = np.full(len(noise), -1.0)
+        high = np.ceil(mean + self._spread(mean) * np.maximum(noise + 1, 0))
+        rows = np.arange(len(noise))
+        while len(rows := rows[self._score(high[rows], mean[rows]) < noise[rows]]):
+            low[rows], high[rows] = high[rows], 2 * high[rows] + 1
+        while len(rows := np.flatnonzero(high - low > np.maximum(1, high * 1e-12))):
+            middle = (low[rows] + high[rows]) // 2
+            short = self._score(middle, mean[rows]) < noise[rows]
+            low[rows[short]], high[rows[~short]] = middle[short], middle[~short]
+        return high
+
+    def recover_noise(
+        self, parents: Sequence[np.ndarray], values: np.ndarray, random: np.random.Generator
+    ) -> np.ndarray:
+        from scipy.special import ndtr, ndtri
+
+        mean, share = self.mean(parents, len(values)), random.uniform(0.001, 0.999, len(values))
+        high = self._score(values, mean)
+        low = np.where(values > 0, self._score(np.maximum(values - 1, 0), mean), -np.inf)
+        # Each tail is precise only when it is the lower one.
+        side = np.where(low > 0, -1, 1)
+        noise = side * ndtri(share * ndtr(side * low) + (1 - share) * ndtr(side * high))
+        return np.where((noise > low) & (noise <= high), noise, high)
+
+    def describe(self) -> str:
+        law = "Poisson" if self.size >= _NEARLY_POISSON else "negative binomial"
+        return f"{self.surface.basis.shape}, {law}"
+
+    def _spread(self, mean: np.ndarray) -> np.ndarray:
+        return np.sqrt(mean + mean**2 / self.size)
+
+    def _score(self, counts: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """The chance of no more than each count, as a normal score."""
+        from scipy.special import betainc, ndtri
+
+        upper, total = counts >= mean, mean + self.size
+        a, b = np.where(upper, counts + 1, self.size), np.where(upper, self.size, counts + 1)
+        scores = ndtri(betainc(a, b, np.where(upper, mean, self.size) / total))
+        scores = np.where(upper, -scores, scores)
+        # Where the tail underflows, the score must still rise with the count.
+        beyond = np.sign(scores) * _FURTHEST_SCORE + (counts - mean) / self._spread(mean)
+        return np.where(np.abs(scores) < _FURTHEST_SCORE, scores, beyond)
