@@ -15,6 +15,7 @@ from whyfor.estimation.formula.tables import Evaluation
 from whyfor.estimation.overlap import Support
 from whyfor.estimation.protocol import Fit
 from whyfor.estimation.roles import require_variation, treatment_columns
+from whyfor.estimation.thin_cells import FEW_ROWS, steadied
 from whyfor.identification import Expression
 from whyfor.stats.inference import Scores
 from whyfor.table import Column
@@ -114,11 +115,29 @@ class ExactFit(Fit):
         for cell, own in zip(cells, influence, strict=True):
             evaluation.differentiate(cell)
             for names, counts in evaluation.counts.items():
-                for positions, weights in self._entries(names):
-                    own += counts.gradient.ravel()[positions] * weights
+                entries = self._entries(names)
+                slopes = [counts.gradient.ravel()[positions] for positions, _ in entries]
+                for slope, (_, weights) in zip(slopes, entries, strict=True):
+                    own += slope * weights
+                if len(entries) == 2:
+                    own += (slopes[1] - slopes[0]) * self._unseen_noise(
+                        entries[0][0], entries[1][1]
+                    )
         low, span = self._range
         values = np.array([evaluation.result.values[cell] for cell in cells])
         return Scores(low + span * values, span * influence.T)
+
+    def _unseen_noise(self, cells: np.ndarray, successes: np.ndarray) -> np.ndarray:
+        """What the weighted residuals of thin cells fall short by."""
+        weights, clusters = self.design.weights, self.design.clusters
+        counts = np.bincount(cells)
+        if clusters is not None:
+            span = clusters.max() + 1
+            counts = np.bincount(np.unique(cells * span + clusters) // span)
+        means = np.bincount(cells, successes)[cells] / np.bincount(cells, weights)[cells]
+        residuals, peers = successes / weights - means, counts[cells]
+        shortfall = steadied(residuals, peers, weights, clusters) - residuals
+        return weights * shortfall * (peers < FEW_ROWS)
 
 
 class _EmptyCells(Support):

@@ -8,6 +8,7 @@ from whyfor.errors import DataError, OptionError, listing
 from whyfor.estimation.aipw import AIPW, AIPWFit, CrossFitted
 from whyfor.estimation.design import Design
 from whyfor.estimation.instruments.fit import InstrumentFit, amounts, require_movement
+from whyfor.estimation.instruments.many import Jackknifed, are_many, refuse_confined
 from whyfor.estimation.propensity import Chances
 from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.roles import as_covariates, require_variation
@@ -54,7 +55,7 @@ class InstrumentDML(CrossFitted):
 
     def fit(self, design: Design, target: Target) -> Fit:
         if not design.covariates.width:
-            return TwoStageLeastSquares().fit(design, target)
+            return TwoStageLeastSquares().fit(design, target).without_own_rows()
         columns = _columns(design)
         names = [design.outcome_column.name, design.treatment.name]
         names += [listing(design.estimand.instruments)] * (columns.shape[1] - 2)
@@ -66,7 +67,9 @@ class InstrumentDML(CrossFitted):
         residuals = columns - side_by_side(*expected)
         residuals -= design.weights @ residuals / design.weights.sum()
         description = f"cross-fitted two-stage least squares ({self.describe_models()})"
-        return _from_residuals(design, target, columns, residuals, 1, description)
+        return _from_residuals(
+            design, target, columns, residuals, 1, description
+        ).without_own_rows()
 
 
 @dataclass(frozen=True)
@@ -134,6 +137,7 @@ class InstrumentAIPW(InstrumentDML):
 def _columns(design: Design) -> np.ndarray:
     """The outcome, the treatment and the instruments."""
     require_variation(design.roles["instruments"], "instrument")
+    refuse_confined(design)
     instruments = as_covariates(design.roles["instruments"], len(design)).matrix
     return side_by_side(design.outcome, amounts(design, design.treatment.values), instruments)
 
@@ -179,4 +183,8 @@ def _from_residuals(
         "room to vary. That matters only if the effect varies with the covariates."
     )
     premises = (uneven,) * bool(design.covariates.width)
-    return InstrumentFit(design, target, slope, outcome, first, description, premises)
+    many = are_many(design, len(first.values))
+    jackknifed = Jackknifed.of(design, weighted, residuals[:, :2]) if many else None
+    return InstrumentFit(
+        design, target, slope, outcome, first, description, premises, jackknifed=jackknifed
+    )

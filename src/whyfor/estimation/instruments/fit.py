@@ -11,6 +11,7 @@ import numpy as np
 from whyfor.display import number
 from whyfor.errors import DataError, OptionError, listing, quoted
 from whyfor.estimation.design import Design
+from whyfor.estimation.instruments.many import Jackknifed
 from whyfor.estimation.instruments.weak import AndersonRubin
 from whyfor.estimation.overlap import Overlap, Support
 from whyfor.estimation.protocol import Fit
@@ -49,8 +50,21 @@ class InstrumentFit(Fit):
     premises: tuple[str, ...] = ()
     assignment: Design | None = None
     """The instrument as a treatment, if rows of every kind must occur under both its values."""
+    jackknifed: Jackknifed | None = None
+    """If the instruments are many."""
 
     has_means = False
+
+    def without_own_rows(self) -> "InstrumentFit":
+        if self.jackknifed is None:
+            return self
+        description = f"{self.description}, with a jackknifed first stage"
+        return replace(self, slope=self.jackknifed.slope, description=description)
+
+    @property
+    def _needs_test(self) -> bool:
+        """Many instruments bias least squares even at a large F."""
+        return self._robust is not None and (self.strength <= STRONG or bool(self.jackknifed))
 
     def toward(self, target: Target) -> Fit:
         return replace(self, target=target)
@@ -94,21 +108,26 @@ class InstrumentFit(Fit):
             usual = Wald.of(value, influence, design.clusters, design.leverage(None))
         if usual.std_error <= 1e-10 * abs(value):
             return None
-        scales = np.repeat([width, 1], len(self.first_stage.values))
-        reduced = np.r_[self.outcome_stage.values, self.first_stage.values]
-        return AndersonRubin(usual, reduced * scales, self._covariance * np.outer(scales, scales))
+        if self.jackknifed is None:
+            reduced = np.r_[self.outcome_stage.values, self.first_stage.values]
+            covariance = self._covariance
+        else:
+            reduced, covariance = self.jackknifed.reduced, self.jackknifed.covariance
+        scales = np.repeat([width, 1], len(reduced) // 2)
+        return AndersonRubin(usual, reduced * scales, covariance * np.outer(scales, scales))
 
     def uncertainty(self, usual: Uncertainty) -> Uncertainty:
-        return usual if self.strength > STRONG or self._robust is None else self._robust
+        return self._robust if self._robust is not None and self._needs_test else usual
 
     @cached_property
     def diagnostics(self) -> Mapping[str, Any]:  # type: ignore[override]
         figures: dict[str, Any] = {"first_stage_f": self.strength, "weak": self.strength < WEAK}
         figures["interval_method"], several = "t", len(self.first_stage.values) > 1
-        if self._robust is not None and self.strength <= STRONG:
+        if self._robust is not None and self._needs_test:
             name = "conditional likelihood ratio" if several else "Anderson-Rubin"
+            name = "jackknife score" if self.jackknifed else name
             figures |= {"interval_method": name, "confidence_set": self._robust.pieces(0.95)}
-        if self._robust is not None and several:
+        if self._robust is not None and several and not self.jackknifed:
             figures["agreement_p_value"] = self._robust.agreement
         return figures
 
@@ -141,6 +160,11 @@ class InstrumentFit(Fit):
             if not np.isfinite(pieces).all():
                 kept = listing((_stretch(*piece) for piece in pieces), "or")
                 notes.append(f"The data do not bound the effect: it may be {kept}.")
+        if self.jackknifed and self.slope is not self.jackknifed.slope:
+            notes.append(
+                f"With {len(self.first_stage.values)} instruments this value leans towards plain "
+                "regression's. The default method removes that bias."
+            )
         if (p_value := figures.get("agreement_p_value", 1)) < 0.05:
             notes.append(
                 f"The instruments give different effects (p = {p_value:.2g}). One may be invalid, "

@@ -46,9 +46,9 @@ class AndersonRubin:
 
     def pieces(self, level: float) -> list[tuple[float, float]]:
         critical_value(level)
-        kept = self._grid > 1 - level
+        angles, kept = self._angles, self._grid > 1 - level
         ends = [
-            self.value + self.std_error * math.tan(self._edge(_ANGLES[i], _ANGLES[i + 1], level))
+            self.value + self.std_error * math.tan(self._edge(angles[i], angles[i + 1], level))
             for i in np.flatnonzero(np.diff(kept))
         ]
         ends = [-math.inf] * int(kept[0]) + ends + [math.inf] * int(kept[-1])
@@ -62,8 +62,16 @@ class AndersonRubin:
         return float(chdtrc(len(self.reduced) // 2 - 1, self._statistics(_ANGLES)[0].min()))
 
     @cached_property
+    def _angles(self) -> np.ndarray:
+        """With one instrument's own estimate, which the set holds however far off it lies."""
+        if len(self.reduced) > 2:
+            return _ANGLES
+        own = (self.reduced[0] / self.reduced[1] - self.value) / self.std_error
+        return np.union1d(_ANGLES, [math.atan(own)])
+
+    @cached_property
     def _grid(self) -> np.ndarray:
-        return self._p_values(_ANGLES)
+        return self._p_values(self._angles)
 
     def _edge(self, low: float, high: float, level: float) -> float:
         for _ in range(_NARROWINGS):

@@ -9,6 +9,7 @@ from whyfor.errors import OptionError, suggestion
 from whyfor.estimation.aipw import CrossFitted
 from whyfor.estimation.design import Design
 from whyfor.estimation.modifiers import choose_modifiers, effect_assumption
+from whyfor.estimation.overlap import MATERIAL_SHARE
 from whyfor.estimation.propensity import Chances
 from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.regression import Regression
@@ -115,6 +116,9 @@ class SequentialAIPW(CrossFitted):
             expected = [cross_fit(self.treatment_model, task).held_out[:, -1] for task in tasks]
             scores = side_by_side(*expected)
             return 1.0, scores[:, scores.std(axis=0) > _FAINT_SCORE * treatment.values.std(axis=0)]
+        if stage.mediated and stage.absent.mean(axis=1).max() >= MATERIAL_SHARE:
+            # The score would restate the mediators, and its noise would pass for an interaction.
+            return 1.0, np.empty((len(design), 0))
         chances = Chances.cross_fitted(design, self.treatment_model)
         logs = np.log(np.maximum(chances.arms, _CLEAREST_CHANCE))
         log_odds = logs[:, 1:] - logs[:, :1]

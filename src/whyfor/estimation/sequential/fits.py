@@ -11,9 +11,11 @@ from whyfor.estimation.design import Design
 from whyfor.estimation.overlap import Support
 from whyfor.estimation.protocol import Fit
 from whyfor.estimation.result import shown
+from whyfor.estimation.roles import treatment_columns
 from whyfor.estimation.sequential.plan import Stage
 from whyfor.estimation.sequential.step import Regressed, Step
 from whyfor.estimation.target import Target
+from whyfor.learners import Treatment
 from whyfor.runtime import serial_blas
 from whyfor.stats.inference import Scores, Wald
 
@@ -81,8 +83,12 @@ class ChainFit(Fit):
 class FrontDoorFit(ChainFit):
     def _routes(self, setting: np.ndarray) -> Iterator[Route]:
         """The mediators follow the setting, while the outcome sees each row's own treatment."""
-        own = self._design.treatment.basis()
-        for point, factor in zip(np.eye(own.shape[1]), own.T, strict=True):
+        treatment = own = self._design.treatment
+        if self._steps[-1].logistic:
+            # A line in the log odds is a curve in the chance, which two points cannot carry.
+            own = Treatment.of(list(treatment_columns(treatment).values()), curved=True)
+        points = np.eye(len(own.points)) if own is treatment else treatment.basis_at(own.points)
+        for point, factor in zip(points, own.basis().T, strict=True):
             if factor.any():
                 yield [self._stages[0].basis(setting), point], factor
 

@@ -19,6 +19,8 @@ from whyfor.estimation.target import Population, Target
 from whyfor.learners import Treatment
 from whyfor.table import Column
 
+_EXPECTED_ROWS = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Stage:
@@ -40,13 +42,14 @@ class Stage:
         return self.design.treatment.basis_at(setting[None, self.positions])[0]
 
     def support(self, settings: np.ndarray, target: Target) -> Support:
-        """Mediators are refused only if they give the arm away; a thin overlap gets a note."""
+        """Mediators are refused if an arm lacks their values outright. Rare ones get a note."""
         design, treatment = self.assignment, self.assignment.treatment
         if self.mediated:
             if not treatment.is_discrete:
                 return Support()
             start, end = map(treatment.arm_of, target.settings)
-            return self._overlap.of(Population("overlap", start, end), settings)
+            shared = self._overlap.of(Population("overlap", start, end), settings)
+            return shared.worse(self._absent_values(list(map(treatment.arm_of, settings))))
         earlier = self.positions[: -len(treatment.columns)]
         latest, local = self.positions[len(earlier) :], target.per is not None
         if not earlier:
@@ -59,6 +62,35 @@ class Stage:
             if followed.any():
                 own = Overlap(design.take(followed)).of(Population(), setting[None, latest])
                 support = support.worse(own)
+        return support
+
+    @cached_property
+    def absent(self) -> np.ndarray:
+        """For each arm, the rows whose mediators have a level that never occurs in it."""
+        design, arms = self.design, self.design.treatment.arms
+        absent = np.zeros((len(design.treatment.arm_values), len(design)), bool)
+        for column in design.roles["mediators"]:
+            has_levels = column.kind == "category" or len(np.unique(column.values[:1000])) <= 2
+            for arm, rows in enumerate(absent):
+                own = column.values[(arms == arm) & design.observed]
+                if len(own) and (has_levels or not np.ptp(own)):
+                    rows |= ~np.isin(column.values, own)
+        return absent
+
+    def _absent_values(self, arms: list[int]) -> Support:
+        """The front door needs an arm's mediators in every arm, and mediation in the new one."""
+        design, treatment = self.design, self.design.treatment
+        needed = np.bincount(treatment.arms, design.weights, len(self.absent))
+        if design.estimand.strategy == "mediation":
+            arms, needed = arms[:1], 1.0 * (np.arange(len(needed)) == arms[-1])
+        support = Support()
+        for arm in arms:
+            weights = design.weights * (treatment.arms == arm)
+            shares = self.absent @ weights / max(weights.sum(), 1e-300)
+            # A small arm misses some of many levels by chance.
+            shares *= (shares * design.arm_counts >= _EXPECTED_ROWS) * needed / needed.sum()
+            named, share = treatment.describe(treatment.points[shares.argmax()]), shares.sum()
+            support = support.worse(Support(share, share, named, design.estimand.mediators))
         return support
 
     def support_for_outcomes(self) -> Support:

@@ -13,10 +13,14 @@ import numpy as np
 from whyfor.errors import DataError, listing
 from whyfor.estimation.design import Design
 from whyfor.estimation.sandwich import Sandwich
+from whyfor.estimation.thin_cells import FEW_ROWS, steadied
 from whyfor.learners import Model, cross_fit
 from whyfor.stats.blocks import Blocks, row_products, side_by_side
 from whyfor.stats.linear import nested_inverse, pseudo_inverse
 from whyfor.stats.logistic import expit, fit_logistic
+
+# A row is in a thin cell if it has this many times fewer peers than the typical row.
+_APART = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +68,16 @@ class Step:
     def _least_squares(self) -> Sandwich:
         return self._sandwich(nested_inverse(self._gram, self._leading), self.weights)
 
+    @cached_property
+    def _peers(self) -> np.ndarray:
+        """How many rows each fitted value is in effect the mean of."""
+        sandwich = self._least_squares
+        if self.design.clusters is None:
+            leverage = 1 - sandwich.scores**-2.0
+        else:
+            leverage = self.weights * self._observed.quadratic(sandwich.inverse)
+        return 1 / np.clip(leverage, 1e-12, 1)
+
     def _sandwich(self, inverse: np.ndarray, curvature: np.ndarray) -> Sandwich:
         """Its scores are each row's correction for the part of its residual that the fit took."""
         clustered = self.design.clusters is not None
@@ -87,6 +101,9 @@ class Step:
         coefficients = sandwich.inverse @ self._observed.cross(self.weights * target)
         residuals = target - self._observed.times(coefficients)
         coefficients[: len(self._contrasts)] += origin
+        if (thin := self._peers < min(FEW_ROWS, np.median(self._peers) / _APART)).any():
+            steady = steadied(residuals, self._peers, self.weights, design.clusters)
+            residuals = np.where(thin, steady / sandwich.scores, residuals)
         return Regressed(self, offsets, coefficients, sandwich, residuals)
 
     def times(self, basis: np.ndarray, coefficients: np.ndarray) -> np.ndarray:

@@ -1,0 +1,72 @@
+"""Many instruments as one: each row's first stage is fitted without its own row or cluster.
+
+Otherwise the first stage fits the confounding too, and pulls the estimate towards least squares
+(Angrist, Imbens and Krueger 1999). The covariance is that of Matsushita and Otsu's (2024) jackknife
+test, which holds however many and weak the instruments are.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyfor.errors import DataError
+from whyfor.estimation.design import Design
+from whyfor.stats.inference import Scores
+
+_MANY = 10
+_UNITS_FOR_AN_INSTRUMENT = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Jackknifed:
+    slope: Scores
+    reduced: np.ndarray
+    """The one instrument's products with the outcome and with the treatment."""
+    covariance: np.ndarray
+
+    @classmethod
+    def of(cls, design: Design, weighted: np.ndarray, residuals: np.ndarray) -> "Jackknifed":
+        """`weighted` has orthonormal instruments times weights; `residuals`, outcome and dose."""
+        totals = [_by_cluster(design, weighted * column[:, None]) for column in residuals.T]
+        others = totals[1].sum(axis=0) - totals[1]
+        units = slice(None) if design.clusters is None else design.clusters
+        products = np.einsum("ij,ij->i", weighted, others[units])[:, None] * residuals
+        reduced, summed = products.sum(axis=0), _by_cluster(design, products)
+        # Two units each lend to the other's first stage, which makes their terms covary.
+        crossed = np.array([one.T @ totals[1] for one in totals])
+        own = np.array([np.einsum("ij,ij->i", one, totals[1]) for one in totals])
+        mutual = np.einsum("aij,bji->ab", crossed, crossed) - own @ own.T
+        variances, directions = np.linalg.eigh(summed.T @ summed + mutual)
+        value = reduced[0] / reduced[1]
+        slope = Scores(np.array([value]), products @ [[1], [-value]] / reduced[1])
+        return cls(slope, reduced, directions * np.abs(variances) @ directions.T)
+
+
+def are_many(design: Design, count: int) -> bool:
+    units = len(design) if design.clusters is None else design.clusters.max() + 1
+    return count > _MANY or (count > 2 and units < _UNITS_FOR_AN_INSTRUMENT * count)
+
+
+def refuse_confined(design: Design) -> None:
+    """A level that lies in one cluster cannot be told from that cluster's own luck."""
+    if (clusters := design.clusters) is None:
+        return
+    span = clusters.max() + 1
+    for column in design.roles["instruments"]:
+        levels, codes = np.unique(column.values, return_inverse=True)
+        if column.kind != "category" and len(levels) > 2:
+            continue
+        confined = np.bincount(np.unique(codes * span + clusters) // span) == 1
+        if confined[codes].mean() > 0.5 or 2 * confined.sum() >= len(levels):
+            raise DataError(
+                f"Values of the instrument {column.name} each lie in one cluster, so the data "
+                "cannot show how much clusters vary at any one value. If rows were assigned to "
+                f"{column.name} one by one, leave out cluster=. Otherwise use a number that "
+                "describes each value as the instrument."
+            )
+
+
+def _by_cluster(design: Design, values: np.ndarray) -> np.ndarray:
+    if design.clusters is None:
+        return values
+    return np.array([np.bincount(design.clusters, column) for column in values.T]).T
