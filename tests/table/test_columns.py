@@ -37,6 +37,7 @@ def test_every_library_gives_the_same_columns(make):
         (["drug", "placebo"], ("placebo", "drug")),
         (["yes", " No", "YES ", "no"], ("no", "yes")),
         (["member", "not a member"], ("not a member", "member")),
+        (["New\xa0York", "New  York", "Bonn"], ("Bonn", "New York")),
         (["10", "9", "100"], ("9", "10", "100")),
         (pd.Categorical(["hi", "lo"], ["lo", "hi"], ordered=True), ("lo", "hi")),
         (pd.Categorical([3, 1, 2]), (1, 2, 3)),

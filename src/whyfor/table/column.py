@@ -126,7 +126,7 @@ def _from_labels(name: str, series: nw.Series[Any]) -> Column:
         labels, codes = _factorise(series)
     except TypeError:
         raise DataError(f"Column {name!r} must hold one plain value in each row.") from None
-    labels = [(x.strip() or None) if isinstance(x, str) else x for x in labels]
+    labels = [(" ".join(x.split()) or None) if isinstance(x, str) else x for x in labels]
     distinct = list(dict.fromkeys(x for x in labels if x is not None))
     if distinct and all(isinstance(x, str) and _as_switch(x) is not None for x in distinct):
         spellings = {_fold(x): x for x in sorted(distinct)}
@@ -197,7 +197,7 @@ def _in_order(labels: list[Any], series: nw.Series[Any]) -> tuple[Any, ...]:
 
 
 def _fold(label: Any) -> str:
-    return str(label).strip().casefold()
+    return " ".join(str(label).split()).casefold()
 
 
 def _as_number(label: Any) -> float | None:
