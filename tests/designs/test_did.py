@@ -163,6 +163,12 @@ def test_order_labels_location_and_library_do_not_matter():
     assert (table.band_low < table.low).all() and (table.high < table.band_high).all()
 
 
+def test_another_kind_of_space_does_not_split_a_unit():
+    data = panel(units=30)
+    names = np.where(data.index == 1, "a\xa0", "a ") + data.unit.astype(str)
+    assert did(data.assign(unit=names)).interval() == pytest.approx(did(data).interval())
+
+
 def test_checks_see_diverging_trends_and_sensitivity_gives_the_drift_that_erases():
     checks = wf.refute(did(panel(drift=0.3)))
     assert [checks[name].verdict for name in ("pre_trends", "placebo_time")] == ["refuted"] * 2
@@ -184,11 +190,6 @@ def test_checks_see_diverging_trends_and_sensitivity_gives_the_drift_that_erases
         ),
         (lambda f: f[f["first"] == 3], {}, r"no comparison units .* rows 4, 5"),
         (lambda f: f[f["first"] < 99], {"controls": "never"}, "controls='not_yet'"),
-        (
-            lambda f: f.assign(unit=np.where(f.index == 1, "a\xa0", "a ") + f.unit.astype(str)),
-            {},
-            "spacing",
-        ),
         (lambda f: f.assign(d=0), {}, "No unit is treated"),
         (lambda f: f.assign(d=f["first"] < 99), {}, "start="),
         (lambda f: f.assign(d=f["first"]), {}, "cohort="),

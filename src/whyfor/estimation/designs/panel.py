@@ -52,8 +52,6 @@ class Panel:
         panel = cls(rows, periods, units, values, np.full(len(values), count))
         if repeats is not None:
             panel._refuse_repeats(repeats)
-        if len(units) != count * len(values):
-            _refuse_split_names(unit)
         panel.starts[:] = panel._find_starts(start, treated)
         if (panel.starts == count).all():
             raise DataError(
@@ -171,17 +169,6 @@ class Panel:
                 "the first treated period with start=."
             )
         return starts
-
-
-def _refuse_split_names(column: Column) -> None:
-    """A stray kind of space would turn one unit into two with gaps."""
-    seen: dict[str, Any] = {}
-    for label in column.levels:
-        if (other := seen.setdefault(" ".join(str(label).split()), label)) != label:
-            raise DataError(
-                f"In {column.name!r}, {other!r} and {label!r} differ only in their spacing. Spell "
-                "each unit in one way."
-            )
 
 
 def _require_plain_switch(column: Column) -> None:
