@@ -107,7 +107,8 @@ def peak_memory(method):
     edges = [*EDGES, *((f"v{j}", end) for j in range(10) for end in "ty")]
 
     def job():
-        effect = wf.estimate(wf.identify(edges, "t", "y"), data, method=method)
+        settings = wf.estimation.Forest(trees=TREES) if method == "forest" else method
+        effect = wf.estimate(wf.identify(edges, "t", "y"), data, method=settings)
         if method == "forest":
             effect.conditional_intervals(data[:100_000])
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

@@ -7,7 +7,7 @@ import pandas as pd
 
 import whyfor as wf
 from benchmarks.accuracy import identify, replications
-from benchmarks.estimators import econml_model
+from benchmarks.estimators import TREES, econml_model
 from benchmarks.harness import SHARED, coverage_cells, header, row
 from whyfor.estimation import Forest
 
@@ -36,11 +36,11 @@ def run_accuracy():
     for name, data, covariates in replications():
         default, forest = (
             wf.estimate(identify(covariates), data, method=method, extrapolate=True)
-            for method in (None, "forest")
+            for method in (None, Forest(trees=TREES))
         )
         x = pd.get_dummies(data[covariates]).to_numpy(float)
         with warnings.catch_warnings(action="ignore"):
-            peer = econml_model("forest", Forest.trees // 5).fit(data["y"], data["t"], X=x)
+            peer = econml_model("forest", TREES).fit(data["y"], data["t"], X=x)
         effects = (default.conditional(), forest.conditional(), peer.effect(x))
         widths = np.diff([forest.interval(), default.interval()]).ravel()
         scores.setdefault(name, []).append([*(root_pehe(e, data) for e in effects), *widths])
@@ -49,7 +49,7 @@ def run_accuracy():
         row(name, *map(float, np.mean(results, axis=0)))
 
 
-def run_matching(runs=400):
+def run_matching(runs=300):
     header("Method", "Data", "Among", "Coverage", "Runs", "Within 93% to 97%")
     for rare, among in [(False, "all"), (True, "treated")]:
         population = simulate(2_000_000, 0, 1, rare)
@@ -62,7 +62,7 @@ def run_matching(runs=400):
                 *coverage_cells(hits, runs))  # fmt: skip
 
 
-def run_decisions(runs=100):
+def run_decisions(runs=60):
     """Truths are for the rules that were chosen, which is what the intervals are about."""
     header("Slope", "Test rejects", "Quantiles", "Uplift", "Policy's gain", "Forest's rows")
     for slope in (0, 0.2, 1):

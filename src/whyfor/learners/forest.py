@@ -60,6 +60,10 @@ class HonestForest:
         leaf = leaf or max(5, round((share * useful.sum()) ** 0.5 / 12))
         tried = min(width, round(width**0.5) + 20)
 
+        def gathered(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            """A tree's own copy of its rows is small enough for the processor's cache."""
+            return bins.take(rows, axis=0), terms.take(rows, axis=0), np.arange(len(rows))
+
         def grow_bag(index: int) -> _Bag:
             random, grown = generator(seed, "forest", index), []
             used = random.integers(0, 2, count, dtype=bool)
@@ -70,8 +74,8 @@ class HonestForest:
                 lots = lots if units is None else lots[units[half]]
                 # One part of the half chooses the splits, and another fills the leaves.
                 splitting, filling = half[lots < share / 2], half[lots >= 1 - share / 2]
-                nodes = grow(bins, terms, splitting, tried, leaf, int(random.integers(1 << 62)))
-                grown.append((nodes, fill(nodes, bins, terms, filling)))
+                nodes = grow(*gathered(splitting), tried, leaf, int(random.integers(1 << 62)))
+                grown.append((nodes, fill(nodes, *gathered(filling))))
             nodes, means = map(np.concatenate, zip(*grown, strict=True))
             starts = np.cumsum([0, *(len(tree) for tree, _ in grown)])
             return _Bag(nodes, means, starts, np.packbits(used))

@@ -60,8 +60,9 @@ class RowLearner(CrossFitted, ABC):
             self.outcomes,
             partial(Chances.cross_fitted, model=self.treatment_model),
         ]
-        # Two folds are too few to keep the cores busy, so the two models then run side by side.
-        each: Any = map if merged is design else parallel_map
+        # Two uneven folds leave cores idle, so two models of like cost run side by side instead.
+        alike = self.outcome_model == self.treatment_model == "auto"
+        each: Any = parallel_map if alike and merged is not design else map
         outcomes, chances = each(lambda job: job(merged), jobs)
         return AIPWFit(averaging, merged, target, outcomes, chances, description)
 
