@@ -26,7 +26,12 @@ def coverage(estimand, make, truth, runs, **options):
 
 @pytest.mark.parametrize(
     ("estimand", "method", "binary"),
-    [(FRONT, None, False), (FRONT, None, True), (INDIRECT, "regression", False)],
+    [
+        (FRONT, None, False),
+        (FRONT, None, True),
+        (INDIRECT, "regression", False),
+        (INDIRECT, "regression", True),
+    ],
 )
 def test_a_mediator_that_nearly_always_follows_the_treatment(estimand, method, binary):
     def make(rng):
@@ -88,6 +93,16 @@ def test_many_instruments_leave_out_each_rows_own_treatment():
     assert effect.value == pytest.approx(t @ hat @ y / (t @ hat @ t))
     assert "leans towards" in plain.notes[-1]
     assert plain.p_value == pytest.approx(effect.p_value, abs=0.01)
+
+
+def test_many_instruments_are_compared_where_the_rows_allow():
+    assert (
+        "agreement_p_value" not in wf.estimate(JUDGED, judges(np.random.default_rng(5))).diagnostics
+    )
+    data = judges(np.random.default_rng(5), n=4000)
+    assert wf.estimate(JUDGED, data).diagnostics["agreement_p_value"] > 0.01
+    data["Y"] = data["Y"] + 2 * (data["court"] == 0)
+    assert wf.estimate(JUDGED, data).diagnostics["agreement_p_value"] < 0.01
 
 
 @pytest.mark.parametrize("is_switch", [False, True])

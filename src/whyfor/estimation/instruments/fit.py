@@ -11,7 +11,7 @@ import numpy as np
 from whyfor.display import number
 from whyfor.errors import DataError, OptionError, listing, quoted
 from whyfor.estimation.design import Design
-from whyfor.estimation.instruments.many import Jackknifed
+from whyfor.estimation.instruments.many import Jackknifed, can_compare
 from whyfor.estimation.instruments.weak import AndersonRubin
 from whyfor.estimation.overlap import Overlap, Support
 from whyfor.estimation.protocol import Fit
@@ -100,6 +100,9 @@ class InstrumentFit(Fit):
 
     @cached_property
     def _robust(self) -> AndersonRubin | None:
+        return self._test(self.jackknifed)
+
+    def _test(self, jackknifed: Jackknifed | None) -> AndersonRubin | None:
         """None if the outcome has no noise, and there is nothing to be unsure of."""
         design, target = self.design, self.target
         width = float(np.diff(amounts(design, target.settings))[0]) / (target.per or 1)
@@ -108,11 +111,11 @@ class InstrumentFit(Fit):
             usual = Wald.of(value, influence, design.clusters, design.leverage(None))
         if usual.std_error <= 1e-10 * abs(value):
             return None
-        if self.jackknifed is None:
+        if jackknifed is None:
             reduced = np.r_[self.outcome_stage.values, self.first_stage.values]
             covariance = self._covariance
         else:
-            reduced, covariance = self.jackknifed.reduced, self.jackknifed.covariance
+            reduced, covariance = jackknifed.reduced, jackknifed.covariance
         scales = np.repeat([width, 1], len(reduced) // 2)
         return AndersonRubin(usual, reduced * scales, covariance * np.outer(scales, scales))
 
@@ -127,8 +130,9 @@ class InstrumentFit(Fit):
             name = "conditional likelihood ratio" if several else "Anderson-Rubin"
             name = "jackknife score" if self.jackknifed else name
             figures |= {"interval_method": name, "confidence_set": self._robust.pieces(0.95)}
-        if self._robust is not None and several and not self.jackknifed:
-            figures["agreement_p_value"] = self._robust.agreement
+        comparable = not self.jackknifed or can_compare(self.design, len(self.first_stage.values))
+        if several and comparable and (test := self._test(None)):
+            figures["agreement_p_value"] = test.agreement
         return figures
 
     @property

@@ -14,6 +14,7 @@ from whyfor.estimation.design import Design
 from whyfor.stats.inference import Scores
 
 _MANY = 10
+_MOST_COMPARED = 100
 _UNITS_FOR_AN_INSTRUMENT = 10
 
 
@@ -43,8 +44,16 @@ class Jackknifed:
 
 
 def are_many(design: Design, count: int) -> bool:
-    units = len(design) if design.clusters is None else design.clusters.max() + 1
-    return count > _MANY or (count > 2 and units < _UNITS_FOR_AN_INSTRUMENT * count)
+    return count > _MANY or (count > 2 and _units(design) < _UNITS_FOR_AN_INSTRUMENT * count)
+
+
+def can_compare(design: Design, count: int) -> bool:
+    """Whether many instruments' covariance is known well enough to test that they agree."""
+    return _MANY < count <= _MOST_COMPARED and _units(design) >= 2 * count**2
+
+
+def _units(design: Design) -> int:
+    return len(design) if design.clusters is None else int(design.clusters.max()) + 1
 
 
 def refuse_confined(design: Design) -> None:

@@ -90,7 +90,9 @@ class Step:
             coefficients, inverse = fit_shares(self._observed, target, self.weights, self._leading)
             fitted = expit(self._observed.times(coefficients))
             sandwich = self._sandwich(inverse, self.weights * fitted * (1 - fitted))
-            return Regressed(self, offsets, coefficients, sandwich, target - fitted)
+            return Regressed(
+                self, offsets, coefficients, sandwich, self._steady(target - fitted, sandwich)
+            )
         if self.model is not None and design.covariates.width:
             task = design.task(design.outcome_column.name, target, treatment=design.treatment)
             offsets = cross_fit(self.model, task).held_out
@@ -101,10 +103,14 @@ class Step:
         coefficients = sandwich.inverse @ self._observed.cross(self.weights * target)
         residuals = target - self._observed.times(coefficients)
         coefficients[: len(self._contrasts)] += origin
-        if (thin := self._peers < min(FEW_ROWS, np.median(self._peers) / _APART)).any():
-            steady = steadied(residuals, self._peers, self.weights, design.clusters)
-            residuals = np.where(thin, steady / sandwich.scores, residuals)
-        return Regressed(self, offsets, coefficients, sandwich, residuals)
+        return Regressed(self, offsets, coefficients, sandwich, self._steady(residuals, sandwich))
+
+    def _steady(self, residuals: np.ndarray, sandwich: Sandwich) -> np.ndarray:
+        thin = self._peers < min(FEW_ROWS, np.median(self._peers) / _APART)
+        if not thin.any():
+            return residuals
+        steady = steadied(residuals, self._peers, self.weights, self.design.clusters)
+        return np.where(thin, steady / sandwich.scores, residuals)
 
     def times(self, basis: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """The linear predictor of every row under one setting."""
