@@ -106,12 +106,28 @@ def test_noisy_data_give_a_true_class_in_any_order_that_keeps_the_knowledge(meth
     found = wf.discover(data, **options)
     assert wf.discover(data.iloc[::-1, ::-1], **options) == found
     assert set(equivalence_class(found.nodes, found.member().edges).arrows()) == set(found.edges)
-    known = {"tiers": [list("ihg"), list("abc")], "required": "f -> a", "forbidden": "d -> {e i}"}
+    known = {
+        "tiers": [list("ihg"), list("abc")],
+        "required": wf.Graph("f -> a"),
+        "forbidden": "d -> {e i}",
+    }
     found = wf.discover(data, **options, **known)
     possible = {*found.edges, *found.undirected, *(edge[::-1] for edge in found.undirected)}
     assert ("f", "a") in found.edges
     assert possible.isdisjoint([("d", "e"), ("d", "i"), *((a, b) for a in "abc" for b in "ghi")])
     assert len(found.member().edges) == len(found.edges) + len(found.undirected)
+
+
+def test_boss_leaves_a_local_optimum():
+    a, b, c, d, e = np.random.default_rng(0).normal(size=(5, 3_000))
+    d = d + a + 2 * (a + b) + c
+    found = wf.discover({"a": a, "b": a + b, "c": c, "d": d, "e": e + d})
+    assert found == wf.PartialGraph("a -- b; {a b c} -> d -> e")
+
+
+def test_boss_finds_little_in_wide_noise():
+    found = wf.discover(pd.DataFrame(np.random.default_rng(0).normal(size=(40, 100))))
+    assert len(found.edges) + len(found.undirected) <= 2
 
 
 def test_resamples_do_not_depend_on_threads(monkeypatch):
@@ -138,6 +154,7 @@ def test_dropped_rows_and_a_stopped_search_are_reported(monkeypatch):
         ({"a": np.nan}, {}, "missing='drop'"),
         ({"a": 1}, {}, "never varies"),
         ({"a": lambda data: 2 * data.b}, {}, "same information"),
+        ({"a": lambda data: data.b + data.f}, {}, "a, b and f hold the same"),
         ({"a": [f"id{i}" for i in range(100)]}, {}, "100 levels"),
         ({"a": list("wxyz") * 25}, {"form": "linear"}, "categories of a"),
         ({}, {"columns": ["a"]}, "from 2 to"),

@@ -1,10 +1,12 @@
 """Independence tests in batches. Each row of a batch is x, y and then the conditions."""
 
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
 
 from whyfor.discovery.sample import RIDGE, Sample
+from whyfor.runtime import progress
 from whyfor.stats.independence import IndependenceTests
 
 _CELLS_AT_ONCE = 1 << 18
@@ -46,7 +48,8 @@ class FlexibleTests:
 
     most = 50_000
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: Sample, label: str | None = None) -> None:
+        self._label = label
         self._tests, self._linear = IndependenceTests(sample.variables), LinearTests(sample)
         self._score = cache(self._test)
 
@@ -54,7 +57,7 @@ class FlexibleTests:
         # Tests with the same conditions share their regressions, so they run together.
         order = np.lexsort(batch.T)
         scores = np.empty(len(batch))
-        scores[order] = [self._score(*row) for row in _canonical(batch[order])]
+        scores[order] = [self._score(*row) for row in self._each(batch[order])]
         return scores
 
     def separating(self, batch: np.ndarray, limit: float) -> np.ndarray:
@@ -63,7 +66,7 @@ class FlexibleTests:
         _, firsts = np.unique(np.sort(likely[:, :2]), axis=0, return_index=True)
         found: dict[tuple[int, int], list[int]] = {}
         for part in (likely[firsts], batch):
-            for row in _canonical(part[np.lexsort(part.T)]):
+            for row in self._each(part[np.lexsort(part.T)]):
                 if (row[0], row[1]) not in found and self._score(*row) < limit:
                     found[row[0], row[1]] = row
         return np.array(list(found.values()), np.intp).reshape(-1, batch.shape[1])
@@ -75,6 +78,8 @@ class FlexibleTests:
         # A test that lacks the rows cannot remove an edge.
         return -float(ndtri(max(p_value, 1e-300) / 2)) if p_value >= 0 else np.inf
 
-
-def _canonical(batch: np.ndarray) -> list[list[int]]:
-    return np.hstack([np.sort(batch[:, :2]), batch[:, 2:]]).tolist()
+    def _each(self, batch: np.ndarray) -> Iterator[list[int]]:
+        with progress(self._label, len(batch)) as advance:
+            for row in np.hstack([np.sort(batch[:, :2]), batch[:, 2:]]).tolist():
+                yield row
+                advance()

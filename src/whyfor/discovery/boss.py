@@ -5,25 +5,43 @@ import numpy as np
 from whyfor.discovery.knowledge import Arrows, Knowledge
 from whyfor.discovery.sample import Sample
 from whyfor.discovery.score import Score, masks, members
+from whyfor.runtime import generator
 
 _LEAST_GAIN = 1e-4
+_MOST_SHUFFLES = 20
+_SHUFFLED_CELLS = 3_000
 
 
 def boss(sample: Sample, knowledge: Knowledge, penalty: float) -> Arrows:
     """Move each variable to its best place in the causal order, until no move helps."""
     score = Score(sample, knowledge, penalty)
     earlier, later = masks(knowledge.precedes), masks(knowledge.precedes.T)
-    # The start comes from the data, so that neither the names nor the columns' order matter.
-    # Effects share causes with many variables, so the most correlated go last.
-    visits = np.argsort((sample.correlations**2).sum(axis=0), kind="stable").tolist()
-    order = sorted(visits, key=lambda node: earlier[node].bit_count())
-    while sum(_move(score, order, node, earlier[node], later[node]) for node in visits):
-        pass
-    arrows, before = [], 0
-    for node in order:
-        arrows += [(parent, node) for parent in members(score.best(node, before)[1])]
-        before |= 1 << node
-    return arrows
+    best: tuple[float, Arrows] = (-np.inf, [])
+    for visits in _starts(sample):
+        order = sorted(visits, key=lambda node: earlier[node].bit_count())
+        while sum(_move(score, order, node, earlier[node], later[node]) for node in visits):
+            pass
+        total, arrows, before = 0.0, [], 0
+        for node in order:
+            value, parents, _ = score.best(node, before)
+            arrows += [(parent, node) for parent in members(parents)]
+            total, before = total + value, before | 1 << node
+        if total > best[0] + _LEAST_GAIN:
+            best = total, arrows
+    return best[1]
+
+
+def _starts(sample: Sample) -> list[list[int]]:
+    """Orders that come from the data, so that neither names nor the columns' order matter.
+
+    One search can end in a local optimum, so there are more where they are cheap.
+    """
+    correlations = sample.correlations
+    ties = ((correlations**2).sum(axis=0), np.linalg.inv(correlations).diagonal())
+    orders = [np.argsort(tie, kind="stable") for tie in ties]
+    rng, count = generator(0, "boss"), min(_MOST_SHUFFLES, _SHUFFLED_CELLS // correlations.size)
+    orders += [rng.permutation(orders[0]) for _ in range(count)]
+    return [order.tolist() for order in orders]
 
 
 def _move(score: Score, order: list[int], node: int, earlier: int, later: int) -> bool:

@@ -52,7 +52,7 @@ def discover(
         penalty: BOSS's multiple of the BIC penalty, by default 2 if linear and otherwise 1.
         resamples: Search again on this many random halves of the rows, for each edge's stability.
         missing: "drop" keeps complete rows only. By default a gap is an error.
-        seed: Sets the resamples. The search itself is not random.
+        seed: Sets the resamples. The graph itself does not depend on it.
     """
     method = _checked_method(method, alpha, penalty)
     check_count("resamples", resamples, least=0, most=10_000)
@@ -72,9 +72,9 @@ def discover(
         level = alpha or _ALPHA
         price = penalty or (_PENALTY if sample.is_linear else _BLOCK_PENALTY)
 
-        def search(rows: Sample) -> tuple[Outline, list[str]]:
+        def search(rows: Sample, label: str | None = None) -> tuple[Outline, list[str]]:
             if method == "pc":
-                arrows, remarks = pc(rows, knowledge, names, level)
+                arrows, remarks = pc(rows, knowledge, names, level, label)
             else:
                 arrows, remarks = boss(rows, knowledge, price), []
             found = knowledge.equivalents(arrows)
@@ -89,7 +89,7 @@ def discover(
             rows = generator(seed, "discovery", number).permutation(len(sample))
             return search(sample.take(rows[: len(sample) // 2]))[0]
 
-        outline, remarks = search(sample)
+        outline, remarks = search(sample, "Independence tests")
         repeats = parallel_map(on_half, range(resamples), "Resamples")
     how = f"PC at level {level:g}" if method == "pc" else f"BOSS with {price:g} times BIC's penalty"
     description = f"Found by {how} in {len(sample):,} rows, {relations}."

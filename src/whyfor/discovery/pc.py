@@ -24,10 +24,10 @@ Triples = dict[tuple[int, int, int], float]
 
 
 def pc(
-    sample: Sample, knowledge: Knowledge, names: Sequence[str], alpha: float
+    sample: Sample, knowledge: Knowledge, names: Sequence[str], alpha: float, label: str | None
 ) -> tuple[Arrows, list[str]]:
     """One graph of the class that the tests point to, and notes on the search."""
-    tests = LinearTests(sample) if sample.is_linear else FlexibleTests(sample)
+    tests = LinearTests(sample) if sample.is_linear else FlexibleTests(sample, label)
     return search(tests, knowledge, names, -NormalDist().inv_cdf(alpha / 2))
 
 

@@ -15,6 +15,7 @@ MOST_COLUMNS = 500
 MOST_LEVELS = 30
 FEWEST_ROWS = 30
 RIDGE = 1e-9
+_EXACT = 1e-7
 _BEND_LEVEL = 0.001
 _NEGLIGIBLE_BEND = 0.03
 _SCREENED_ROWS = 20_000
@@ -106,9 +107,19 @@ def read_sample(table: Table, names: Sequence[str], drop: bool) -> tuple[Sample,
                 "Group them, or leave it out with columns=."
             )
     sample = Sample([Variable(column.values, column.kind == "category") for column in columns])
-    for a, b in np.argwhere(np.triu(np.abs(sample.correlations), 1) > 1 - 1e-10):
+    if tied := [names[index] for index in _determined(sample)]:
         raise DataError(
-            f"{names[a]} and {names[b]} hold the same information, so no data can tell their "
-            "edges apart. Leave one out with columns=."
+            f"{listing(tied)} hold the same information twice: one follows exactly from the rest, "
+            "so no data can tell their edges apart. Leave one out with columns=."
         )
     return sample, notes
+
+
+def _determined(sample: Sample) -> list[int]:
+    """The variables in an exact linear relation, such as a total and its parts."""
+    correlations = sample.correlations
+    for pair in np.argwhere(np.triu(np.abs(correlations), 1) > 1 - _EXACT):
+        return pair.tolist()
+    if len(sample) < 2 * len(correlations):
+        return []
+    return np.flatnonzero(np.linalg.inv(correlations).diagonal() > 1 / _EXACT).tolist()

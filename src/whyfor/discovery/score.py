@@ -45,7 +45,8 @@ class Score:
         self._gram[np.ix_(real, real)] = gram
         self._places = np.arange(count * width).reshape(count, width)
         self._own = _diagonal_blocks(self._gram, width)
-        self._prices = penalty * math.log(self._rows) * np.outer(sizes, sizes)
+        # With more pairs than rows, BIC's price would let in edges by chance alone.
+        self._prices = penalty * math.log(max(self._rows, count**2)) * np.outer(sizes, sizes)
         self._allowed, self._required = knowledge.allowed.T, masks(knowledge.required)
         self._additions, self._shrunk = cache(self._rank_additions), cache(self._shrink)
 

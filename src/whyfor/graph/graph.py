@@ -175,6 +175,10 @@ class Graph:
         """A copy with other `nodes`, `edges`, `bidirected`, `latent` or `selected`."""
         return Graph(self._outline(**parts))
 
+    @property
+    def outline(self) -> Outline:
+        return self._outline()
+
     def _outline(self, **changed: Iterable[Any]) -> Outline:
         parts = vars(self) | changed
         nodes, edges, bidirected = (

@@ -25,7 +25,7 @@ class PartialGraph:
     undirected: tuple[Edge, ...]
 
     def __init__(self, source: GraphLike) -> None:
-        outline = source._outline() if isinstance(source, Graph) else outline_of(source)
+        outline = outline_of(source)
         directed = Graph(replace(outline, undirected={}))
         if directed.bidirected or directed.selected:
             raise GraphError(
@@ -156,4 +156,4 @@ def as_either(source: GraphLike) -> Graph | PartialGraph:
 
 def _outline(directed: Graph, undirected: Iterable[Edge]) -> Outline:
     pairs = dict.fromkeys((min(edge), max(edge)) for edge in undirected)
-    return replace(directed._outline(), undirected=pairs)
+    return replace(directed.outline, undirected=pairs)
