@@ -86,6 +86,16 @@ def test_skewed_doses(dose, curve):
     assert_near(result, np.diff(curve(np.array(result.contrast)))[0], within=0.2)
 
 
+def test_an_s_shaped_dose_response():
+    hits = 0
+    for seed in range(40):
+        t, noise = np.random.default_rng(seed).normal(size=(2, 1000))
+        data = {"T": 1.5 * t, "Y": 3 * np.tanh(1.5 * t) + noise}
+        low, high = effect(data, "T -> Y", contrast=(-1, 1)).interval()
+        hits += low < 6 * np.tanh(1) < high
+    assert hits >= 34
+
+
 def test_doses_that_some_rows_or_all_never_have():
     rng = np.random.default_rng(0)
     w, noise = rng.random(3000) < 0.2, rng.normal(size=3000)

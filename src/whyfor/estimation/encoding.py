@@ -9,6 +9,7 @@ import numpy as np
 
 from whyfor.errors import DataError, OptionError, choose, listing, quoted
 from whyfor.estimation.design import Design
+from whyfor.estimation.knots import with_enough_knots
 from whyfor.estimation.layout import confined_category, lay_out, varies_within
 from whyfor.identification import Estimand
 from whyfor.learners import Covariates, Treatment
@@ -100,7 +101,7 @@ def encode(
             r: tuple(columns[n].take(order) for n in some) for r, some in estimand.roles.items()
         },
     )
-    return design, notes
+    return (with_enough_knots(design) if curved else design), notes
 
 
 def _usable_rows(

@@ -10,7 +10,7 @@ from whyfor.estimation.held import complete_pairs, named_pairs, refuse_populatio
 from whyfor.estimation.protocol import Estimator
 from whyfor.estimation.registry import resolve
 from whyfor.estimation.study import Study
-from whyfor.estimation.target import make_target
+from whyfor.estimation.target import POPULATIONS, make_target
 from whyfor.identification import Estimand
 from whyfor.runtime import serial_blas
 from whyfor.table import as_table
@@ -78,7 +78,14 @@ def _refuse_unsupported(
     estimator: Estimator, among: str, sampling: Sampling, extrapolate: bool
 ) -> None:
     supports = estimator.supports
-    choose("among", among, supports.populations)
+    if (
+        choose("among", among, dict.fromkeys(supports.populations + POPULATIONS))
+        not in supports.populations
+    ):
+        raise OptionError(
+            f"{estimator.name} cannot honour among={among!r} for this estimand. The choices are "
+            f"{quoted(supports.populations, 'or')}."
+        )
     if not isinstance(extrapolate, bool):
         raise OptionError(f"extrapolate must be True or False, not {extrapolate!r}.")
     refused = {

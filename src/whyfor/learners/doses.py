@@ -11,7 +11,7 @@ _TAIL_SHARE = 0.005
 _COMMON_SHARE = 0.1
 # A cubic spline follows a logarithm closely while each gap is at most this many times the last.
 _GAP_GROWTH = 2.2
-_MOST_KNOTS = 14
+MOST_KNOTS = 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,5 +79,5 @@ def _knots_for_long_tails(dose: np.ndarray, count: int) -> int:
     if gaps.min() == 0 or gaps.max() < 1.5 * gaps[2]:
         return 0
     growth = 2.5 * np.log(gaps.max() / gaps[2])
-    most = min(_MOST_KNOTS, len(dose) ** 0.5 / 2)
+    most = min(MOST_KNOTS, len(dose) ** 0.5 / 2)
     return int(max(count, min(np.ceil(growth / np.log(_GAP_GROWTH)) + 1, most)))
