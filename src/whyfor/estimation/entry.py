@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from whyfor.errors import OptionError, choose
+from whyfor.errors import OptionError, choose, quoted
 from whyfor.estimation.design import Design
 from whyfor.estimation.effect import Effect
 from whyfor.estimation.encoding import Sampling, encode
