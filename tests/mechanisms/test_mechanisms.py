@@ -127,6 +127,26 @@ def test_interactions_and_steps_are_found():
     assert fitted.sample(2000, {"a": 1, "b": 0})["s"].mean() == pytest.approx(3, abs=0.3)
 
 
+def test_an_amount_that_is_often_zero():
+    rng = np.random.default_rng(2)
+    x, e = rng.normal(size=(2, 4000))
+    data = pd.DataFrame({"x": x, "spend": (rng.random(4000) < logistic(x)) * np.exp(x / 2 + e / 3)})
+    fitted = wf.SCM.fit("x -> spend", data)
+    held = fitted.sample(20_000, {"x": 1})["spend"]
+    assert (held > 0).mean() == pytest.approx(logistic(1), abs=0.03)
+    assert held.mean() == pytest.approx(logistic(1) * np.exp(0.5 + 1 / 18), rel=0.05)
+    assert (fitted.counterfactual(data, shift={"x": 1})["spend"] >= data.spend).all()
+    assert wf.attribute_anomaly(fitted, "spend", {"x": 0, "spend": 30}).top == "spend"
+    assert not refute_model(fitted).refuted
+
+
+def test_large_counts_are_counts():
+    x = np.random.default_rng(0).normal(size=600)
+    data = {"x": x, "y": np.random.default_rng(1).poisson(np.exp(8 + x))}
+    drawn = wf.SCM.fit("x -> y", data).sample(2000, {"x": -1})["y"]
+    assert drawn.var() == pytest.approx(np.exp(7), rel=0.2)
+
+
 def test_weights_count():
     data = DATA.assign(w=np.where(DATA.line > 0, 3, 1))
     drawn = wf.SCM.fit("x -> line", data, weights="w").sample(50_000)

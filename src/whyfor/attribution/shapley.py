@@ -15,6 +15,7 @@ from whyfor.scm import SCM, Mechanism
 from whyfor.scm.binary import BinaryMechanism, Fitted
 from whyfor.scm.continuous import Additive
 from whyfor.scm.discrete import Count, Levels
+from whyfor.scm.hurdle import Hurdle
 from whyfor.scm.laws import Law, versions
 from whyfor.scm.surfaces import DRAWS
 from whyfor.scm.variables import Labels
@@ -135,7 +136,7 @@ def version(
     found = {}
     for node in nodes:
         one = mechanisms[node]
-        if draw is not None and isinstance(one, Additive | Levels | Count):
+        if draw is not None and isinstance(one, Additive | Levels | Count | Hurdle):
             one = one.redrawn(draw)
         elif draw is not None and isinstance(one, Fitted):
             one = _Drawn(one, draw)
@@ -158,6 +159,6 @@ def in_blocks(
 
 def reconciled(parts: np.ndarray, errors: np.ndarray, total: np.ndarray | float) -> np.ndarray:
     """The parts moved to add up to what was observed, each in proportion to its variance."""
-    variances = errors**2 + 1e-300
+    variances = errors**2 + ~errors.any(axis=-1, keepdims=True)
     gap = (total - parts.sum(axis=-1))[..., None]
     return parts + gap * (variances / variances.sum(axis=-1, keepdims=True))

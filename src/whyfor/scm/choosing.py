@@ -1,26 +1,30 @@
 """Which kind of mechanism a node gets, when it or one of its parents is not binary."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from whyfor.errors import DataError, OptionError
 from whyfor.scm.basis import SHAPES
 from whyfor.scm.continuous import Additive
 from whyfor.scm.discrete import Count, Levels
+from whyfor.scm.hurdle import Hurdle
 from whyfor.scm.protocol import Variable
 from whyfor.scm.surfaces import FEWEST_TO_CHOOSE, Family, simplest_good
 from whyfor.scm.variables import Labels, Number
 
 Learnt = Additive | Levels | Count
 
-KINDS = (*SHAPES, "trees", "multiplicative", "count", "ordinal", "categorical")
+KINDS = (*SHAPES, "trees", "multiplicative", "hurdle", "count", "ordinal", "categorical")
 MOST_LEVELS = 50
 _FEW_NUMBERS = 12
 _ROWS_FOR_A_NUMBER = 10
+_MANY_ZEROS = 0.05
 _ROWS_TO_COMPARE = 8_000
 _SHARES = (np.arange(10) + 0.5) / 10
 
 
-def fit_mechanism(family: Family, variable: Variable, asked: str | None) -> Learnt:
+def fit_mechanism(family: Family, variable: Variable, asked: str | None) -> Learnt | Hurdle:
     if not isinstance(variable, Number):
         if asked not in (None, *SHAPES, "ordinal", "categorical"):
             raise OptionError(f"{family.name} holds levels, so {asked!r} does not suit it.")
@@ -33,7 +37,22 @@ def fit_mechanism(family: Family, variable: Variable, asked: str | None) -> Lear
         raise DataError(f"{family.name} is not always a whole number from 0, so it is no count.")
     if asked == "ordinal" and len(np.unique(values)) > MOST_LEVELS:
         raise DataError(f"{family.name} has over {MOST_LEVELS} values, too many to be ordinal.")
+    if asked == "hurdle" and not values.min() == 0 < values.max():
+        raise DataError(f"{family.name} needs zeros, amounts above 0 and no others for a hurdle.")
+    if asked == "hurdle" or (asked is None and family.parents and _has_hurdle(values)):
+        gate = Levels.of(replace(family, values=(values > 0) * 1.0), None, True)
+        some = replace(family.take(values > 0), name=f"{family.name} above 0")
+        logs = _best_kind(some, replace(variable, is_whole=False)) == "multiplicative"
+        return Hurdle(gate, Additive.of(some, variable, None, logs, trees=True))
     return _fit(family, variable, asked or _best_kind(family, variable), trees=True)
+
+
+def _has_hurdle(values: np.ndarray) -> bool:
+    """Whether zero is common, and far commoner than the next value: it is not so in a count."""
+    if values.min() != 0 or np.mean(values == 0) < _MANY_ZEROS:
+        return False
+    counts = np.unique(values, return_counts=True)[1]
+    return len(counts) > FEWEST_TO_CHOOSE and counts[0] > 5 * counts[1]
 
 
 def _fit(family: Family, variable: Number, kind: str, trees: bool) -> Learnt:

@@ -18,6 +18,7 @@ from whyfor.scm import fitting
 from whyfor.scm.binary import Stated
 from whyfor.scm.cells import MAX_TABLE_PARENTS
 from whyfor.scm.continuous import Additive
+from whyfor.scm.hurdle import Hurdle
 from whyfor.scm.laws import all_rows
 from whyfor.scm.projection import complete_graph, is_order, without_latents
 from whyfor.scm.protocol import Mechanism, Variable
@@ -68,8 +69,8 @@ class SCM(Result):
         """Fit a mechanism for each node of a graph, or of a list of names in causal order.
 
         Each is chosen on held-out rows, unless `mechanisms` maps the node to a `Mechanism` or to
-        "linear", "curved", "interacting", "trees", "multiplicative", "count", "ordinal" or
-        "categorical".
+        "linear", "curved", "interacting", "trees", "multiplicative", "hurdle", "count", "ordinal"
+        or "categorical".
 
         `threshold` splits numeric columns into low and high: a number, "median", "mean",
         "lower_quartile" or "upper_quartile", or a mapping of those by column. `weights` names a
@@ -171,7 +172,7 @@ class SCM(Result):
         """For each row, the chance of each value of a discrete node, over `draws` such draws."""
         table, node, draws = as_table(rows), self.find([node])[0], check_count("draws", draws)
         variable, factual = self.variables[node], self.whole_rows(table, self.graph.nodes)
-        if isinstance(variable, Number) and isinstance(self.mechanisms[node], Additive):
+        if isinstance(variable, Number) and isinstance(self.mechanisms[node], Additive | Hurdle):
             raise OptionError(f"{node} is fitted as a measurement. Use counterfactual for it.")
         chances = {
             float(code): np.zeros(len(table))

@@ -23,7 +23,8 @@ LARGEST_LOG = 30.0
 _FOLDS = 4
 _ROWS_FOR_ONE_FOLD = 20_000
 _RATE_STEPS = 25
-_CLEARLY_BETTER = 1.5
+_CLEARLY_BETTER = 2.0
+_LARGE_GAIN = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,9 @@ def simplest_good(
         gains = lowest - (loss := losses(candidate))
         gain = shares @ gains
         error = np.linalg.norm(shares * (gains - gain))
-        if gain > max(_CLEARLY_BETTER * error, 1e-3 * (shares @ lowest), 1e-12):
+        # A large gain often comes from a few extreme rows, which also swell its error.
+        margin = _CLEARLY_BETTER if gain < _LARGE_GAIN * (shares @ lowest) else 0.5
+        if gain > max(margin * error, 1e-3 * (shares @ lowest), 1e-12):
             best, lowest = candidate, loss
     return best
 
