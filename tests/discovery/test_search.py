@@ -144,6 +144,8 @@ def test_dropped_rows_and_a_stopped_search_are_reported(monkeypatch):
     data.loc[:9, "a"] = np.nan
     found = wf.discover(data, missing="drop")
     assert found.n == 1_990 and "10 of 2,000 rows lack a" in found.notes[0]
+    found = wf.discover(linear().assign(flat=1, empty=np.nan))
+    assert found == TRUTH and "empty and flat" in found.notes[0]
     monkeypatch.setattr(LinearTests, "most", 1)
     assert "too dense" in wf.discover(linear(), method="pc").notes[0]
 
@@ -151,8 +153,8 @@ def test_dropped_rows_and_a_stopped_search_are_reported(monkeypatch):
 @pytest.mark.parametrize(
     ("columns", "options", "message"),
     [
-        ({"a": np.nan}, {}, "missing='drop'"),
-        ({"a": 1}, {}, "never varies"),
+        ({"a": lambda data: data.a.shift()}, {}, "missing='drop'"),
+        ({"a": 1}, {"columns": ["a", "b"]}, "never varies"),
         ({"a": lambda data: 2 * data.b}, {}, "same information"),
         ({"a": lambda data: data.b + data.f}, {}, "a, b and f hold the same"),
         ({"a": [f"id{i}" for i in range(100)]}, {}, "100 levels"),

@@ -9,9 +9,9 @@ from whyfor.discovery.boss import boss
 from whyfor.discovery.knowledge import Knowledge
 from whyfor.discovery.pc import pc
 from whyfor.discovery.result import Discovery
-from whyfor.discovery.sample import FEWEST_ROWS, Sample, column_named, read_sample
+from whyfor.discovery.sample import FEWEST_ROWS, Sample, read_sample
 from whyfor.errors import DataError, OptionError, check_count, choose, listing
-from whyfor.graph import GraphLike, Names, as_names
+from whyfor.graph import GraphLike, Names
 from whyfor.graph.structure import Outline
 from whyfor.runtime import generator, parallel_map, serial_blas
 from whyfor.table import as_table
@@ -58,12 +58,8 @@ def discover(
     check_count("resamples", resamples, least=0, most=10_000)
     check_count("seed", seed, least=0)
     drop = missing is not None and bool(choose("missing", missing, ["drop"]))
-    table = as_table(data)
-    chosen = table.names if columns is None else as_names(columns)
-    # Sorted, so that the order of the columns cannot change the result.
-    names = sorted({column_named(name, table.names) for name in chosen})
     with serial_blas():
-        sample, notes = read_sample(table, names, drop)
+        sample, names, notes = read_sample(as_table(data), columns, drop)
         knowledge = Knowledge.of(names, tiers, required, forbidden)
         if resamples and len(sample) < 2 * FEWEST_ROWS:
             raise DataError(f"Resampling needs at least {2 * FEWEST_ROWS} rows. Leave it out.")

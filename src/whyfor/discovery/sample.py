@@ -8,8 +8,9 @@ from statistics import NormalDist
 import numpy as np
 
 from whyfor.errors import DataError, listing, suggestion
+from whyfor.graph import Names, as_names
 from whyfor.stats.conditioning import Variable
-from whyfor.table import Table, match_names
+from whyfor.table import Column, Table, match_names
 
 MOST_COLUMNS = 500
 MOST_LEVELS = 30
@@ -76,14 +77,24 @@ def column_named(name: str, columns: Sequence[str]) -> str:
     raise DataError(f"There is no column {name!r} to search. {suggestion(name, columns)}")
 
 
-def read_sample(table: Table, names: Sequence[str], drop: bool) -> tuple[Sample, list[str]]:
-    """The columns as variables, with notes on any rows left out."""
+def read_sample(
+    table: Table, chosen: Names | None, drop: bool
+) -> tuple[Sample, list[str], list[str]]:
+    """The columns as variables, their names, and notes on anything left out."""
+    asked = table.names if chosen is None else as_names(chosen)
+    # Sorted, so that the order of the columns cannot change the result.
+    names = sorted({column_named(name, table.names) for name in asked})
+    columns, notes = [table.column(name) for name in names[: MOST_COLUMNS + 1]], []
+    if chosen is None and len(names) <= MOST_COLUMNS:
+        if idle := [column.name for column in columns if not _varies(column)]:
+            notes.append(f"Left out, for having no two different values: {listing(idle)}.")
+        columns = [column for column in columns if column.name not in idle]
+        names = [column.name for column in columns]
     if not 2 <= len(names) <= MOST_COLUMNS:
         raise DataError(
-            f"A search takes from 2 to {MOST_COLUMNS} columns, not {len(names):,}. Choose them "
-            "with columns=."
+            f"A search takes from 2 to {MOST_COLUMNS} columns that vary, not {len(names):,}. "
+            "Choose them with columns=."
         )
-    columns, notes = [table.column(name) for name in names], []
     if gaps := [column for column in columns if column.missing.any()]:
         lacking = np.any([column.missing for column in gaps], axis=0)
         where = (
@@ -99,7 +110,7 @@ def read_sample(table: Table, names: Sequence[str], drop: bool) -> tuple[Sample,
     if (rows := len(columns[0].values)) < FEWEST_ROWS:
         raise DataError(f"A search needs at least {FEWEST_ROWS} complete rows, and has {rows}.")
     for column in columns:
-        if np.ptp(column.values) == 0:
+        if not _varies(column):
             raise DataError(f"{column.name} never varies. Leave it out with columns=.")
         if len(column.levels) > MOST_LEVELS:
             raise DataError(
@@ -112,7 +123,12 @@ def read_sample(table: Table, names: Sequence[str], drop: bool) -> tuple[Sample,
             f"{listing(tied)} hold the same information twice: one follows exactly from the rest, "
             "so no data can tell their edges apart. Leave one out with columns=."
         )
-    return sample, notes
+    return sample, names, notes
+
+
+def _varies(column: Column) -> bool:
+    known = column.values[~column.missing]
+    return bool((known != known[:1]).any())
 
 
 def _determined(sample: Sample) -> list[int]:
