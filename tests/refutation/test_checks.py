@@ -71,6 +71,13 @@ def test_the_shortcut_equals_a_plain_refit(check, options):
     assert study.shortcut(replicates) == pytest.approx(study.refit(replicates)[:, 0], abs=1e-9)
 
 
+def test_a_fitted_model_can_be_refuted():
+    model = wf.SCM.fit("W -> T -> Y", case_b(500))
+    assert wf.refute(model).refuted
+    with pytest.raises(wf.OptionError, match="checks="):
+        wf.refute(model, "placebo")
+
+
 def test_checks_follow_a_new_contrast():
     reversed_ = effect(case_b(), method="regression").compare((1, 0))
     assert wf.refute(reversed_, "subset")[0].details["new_value"] == pytest.approx(-2, abs=0.1)

@@ -5,6 +5,7 @@ from whyfor.refutation.balance import Balance
 from whyfor.refutation.bootstrap import Bootstrap
 from whyfor.refutation.entry import CHECKS, refute
 from whyfor.refutation.graph import GraphCheck
+from whyfor.refutation.model import refute_model
 from whyfor.refutation.negative_control import NegativeControl
 from whyfor.refutation.overlap import Overlap
 from whyfor.refutation.placebo import Placebo
@@ -38,4 +39,5 @@ __all__ = [
     "Subset",
     "Trial",
     "refute",
+    "refute_model",
 ]

@@ -11,6 +11,7 @@ from whyfor.refutation.balance import Balance
 from whyfor.refutation.bootstrap import Bootstrap
 from whyfor.refutation.designs import DESIGN_CHECKS
 from whyfor.refutation.graph import GraphCheck
+from whyfor.refutation.model import refute_model
 from whyfor.refutation.negative_control import NegativeControl
 from whyfor.refutation.overlap import Overlap
 from whyfor.refutation.placebo import Placebo
@@ -22,6 +23,7 @@ from whyfor.refutation.simulated_outcome import DummyOutcome, SimulatedOutcome
 from whyfor.refutation.specification import Specification
 from whyfor.refutation.subset import Subset
 from whyfor.runtime import generator, serial_blas
+from whyfor.scm import SCM
 
 FALSE_ALARM_RATE = 0.05
 MAX_SIMULATIONS = 10_000
@@ -69,14 +71,19 @@ Checks = str | Check | Iterable[str | Check] | None
 
 
 def refute(
-    effect: Estimate, checks: Checks = None, *, simulations: int | None = None, seed: int = 0
+    effect: Estimate | SCM, checks: Checks = None, *, simulations: int | None = None, seed: int = 0
 ) -> Refutations:
     """Try to break an estimate. Together the checks refute at most 5% of sound analyses.
 
     `checks` are names or settings objects; by default, a set that suits the estimate.
     `simulations` is the number of replicates for each check that re-estimates: by default 100
     where that is cheap. Otherwise a named check gets a few, and one of the default set gets one.
+    A fitted `SCM` has checks of its own.
     """
+    if isinstance(effect, SCM):
+        if checks is not None or simulations is not None:
+            raise OptionError("An SCM has one set of checks. Leave out checks= and simulations=.")
+        return refute_model(effect, seed=seed)
     if not isinstance(effect, Estimate):
         raise OptionError(f"refute takes what estimate returns, not {type(effect).__name__}.")
     chosen = resolve_checks(default_checks(effect) if checks is None else checks, simulations)
