@@ -54,6 +54,14 @@ def test_ambiguous_numbers_and_dates_name_the_option_that_settles_them(tmp_path)
     assert read(tmp_path, "d,b\n01/02/2024,1\n", columns=["b"])["b"][0] == 1
 
 
+@pytest.mark.parametrize("title", ["", "Sales, 2024\n"])
+def test_decimal_commas_are_not_taken_for_separators(tmp_path, title):
+    assert read(tmp_path, title + "a;b\n1,5;2,5\n3,5;4,5\n").rows() == [(1.5, 2.5), (3.5, 4.5)]
+    assert read(tmp_path, title + "a;b\n1,5;2\n3,5;4\n").rows() == [(1.5, 2), (3.5, 4)]
+    assert read(tmp_path, "a,b\n1,x;y;z\n2,x;y;z\n")["a"].to_list() == [1, 2]
+    assert read(tmp_path, "a\n1.234\n")["a"].to_list() == [1.234]
+
+
 def test_words_that_can_be_data_stay_data(tmp_path):
     frame = read(tmp_path, "region,drug,id\nNA,None,90071992547409931\nEU,A,90071992547409932\n")
     assert frame.rows() == [("NA", "None", 90071992547409931), ("EU", "A", 90071992547409932)]

@@ -79,7 +79,10 @@ def _text_cells(text: str, wanted: set[str]) -> tuple["pl.DataFrame", str]:
     for separator in _SEPARATORS:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         rows = [(row, reader.line_num) for row in islice(reader, _HEADER_SEARCH_ROWS)]
-        merit, position = _header_position([row for row, _ in rows], wanted)
+        hits, position = _header_position([row for row, _ in rows], wanted)
+        # Decimal commas also split rows evenly, but not the header; so a comma loses a tie.
+        widths = Counter(len(row) for row, _ in rows if len(row) > 1)
+        merit = (hits, max(widths.values(), default=0), bool(widths) == (separator != ","))
         candidates.append((merit, separator, *rows[position]))
     _, separator, header, header_lines = max(candidates, key=lambda candidate: candidate[0])
     # One spare column catches rows with too many cells, which would otherwise shift silently.
@@ -110,8 +113,8 @@ def _workbook_cells(path: Path, sheet: str | None, wanted: set[str]) -> "pl.Data
         found = {name: _header_position(top.rows(), wanted) for name, top in tops.items()}
         if not found:
             raise DataError(f"{path} is empty.")
-        most = max(merit[0] for merit, _ in found.values())
-        best = [name for name, (merit, _) in found.items() if merit[0] == most]
+        most = max(hits for hits, _ in found.values())
+        best = [name for name, (hits, _) in found.items() if hits == most]
         if len(best) > 1:
             raise DataError(f"{path} has the sheets {quoted(best)}. Choose one with sheet=.")
         position = found[best[0]][1]
@@ -125,10 +128,8 @@ def _workbook_cells(path: Path, sheet: str | None, wanted: set[str]) -> "pl.Data
     return _named(cells, tops[best[0]].row(position))
 
 
-def _header_position(
-    rows: Sequence[Sequence[str]], wanted: set[str]
-) -> tuple[tuple[int, int], int]:
-    """The first row with most of the wanted names, or else the first that is about full width."""
+def _header_position(rows: Sequence[Sequence[str]], wanted: set[str]) -> tuple[int, int]:
+    """How many wanted names the header holds, and its row: if none, the first of full width."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     if not any(filled):
         raise DataError("The file is empty.")
@@ -140,7 +141,7 @@ def _header_position(
         position = next(
             i for i, count in enumerate(filled) if count >= max(usual - 1, min(usual, 2))
         )
-    return (max(hits), usual), position
+    return max(hits), position
 
 
 def _named(cells: "pl.DataFrame", header: Sequence[str]) -> "pl.DataFrame":
