@@ -6,6 +6,8 @@ from benchmarks.harness import SHARED, header, row
 from benchmarks.prediction_mnist import SEEDS, mean_and_error
 
 _STRENGTHS = (0.1, 1, 3, 10, 30)
+# MatchDG's defaults were settled after it had been run on the other seeds.
+_MATCHING_SEEDS = (21, 22, 23, 24, 25)
 
 
 def slabs():
@@ -140,7 +142,7 @@ def matching():
         return wp.Rows(inputs, np.tile(digits, len(angles)), {"angle": each})
 
     scores = []
-    for seed in SEEDS:
+    for seed in _MATCHING_SEEDS:
         order, angles = np.random.default_rng(seed).permutation(len(train[1])), [15, 30, 45, 60, 75]
         rows, held_out = (
             views(train[0][k], train[1][k], angles) for k in np.split(order[:700], [500])

@@ -45,18 +45,19 @@ class MatchDG(Paired):
 
     Nearness is learnt first, by `steps` of contrastive training on a copy of the network. With
     `steps=0` the matches are random within each class.
-    `environment` may name any categorical attribute to match across.
+    `environment` may name any categorical attribute to match across. `on="features"` is the
+    paper's penalty, and wants a strength near 10.
     """
 
-    usual = 10.0
+    usual = 0.1
 
     def __init__(
         self,
         environment: Constraints | str,
         strength: Strength = None,
         *,
-        steps: int = 200,
-        on: str = "features",
+        steps: int = 100,
+        on: str = "outputs",
     ) -> None:
         super().__init__(strength, on)
         self.environment = environment_of(environment, "MatchDG")

@@ -106,7 +106,11 @@ def read_attributes(
     if not tables:
         raise DataError(f"Training needs {quoted(names)} for each row. Pass them as attributes.")
     if len(tables[0]) != count:
-        raise DataError(f"The attributes have {len(tables[0]):,} rows, and the labels {count:,}.")
+        hint = " A search can split a frame into folds, but not a mapping."
+        raise DataError(
+            f"The attributes have {len(tables[0]):,} rows, and the labels {count:,}."
+            + hint * isinstance(attributes, Mapping)
+        )
     columns = {}
     for name in names:
         column = next((table for table in tables if name in table), tables[0]).column(name)
