@@ -61,6 +61,14 @@ def test_bad_columns(values, message):
         Encoder.fit([as_table(pd.DataFrame({"x": values})).column("x")])
 
 
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_dates_with_a_time_zone_keep_their_local_day(make):
+    days = pd.DataFrame({"day": pd.date_range("2020-04-01", periods=2, tz="Asia/Tokyo")})
+    column = as_table(make(days)).column("day")
+    assert column.values[0] == column.code("2020-04-01")
+    assert column.label(column.values[1]) == dt.date(2020, 4, 2)
+
+
 def test_new_rows_are_encoded_like_the_fitted_ones():
     fitted = as_table({"c": ["a", "b", "b", "c"], "x": [1.0, None, 3.0, 5.0]})
     encoder = Encoder.fit([fitted.column("c"), fitted.column("x")])

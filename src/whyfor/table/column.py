@@ -46,6 +46,9 @@ class Column:
         if dtype == nw.Boolean:
             return cls(name, "category", _floats(series), (False, True))
         if dtype in (nw.Date, nw.Datetime):
+            if getattr(dtype, "time_zone", None):
+                # Users name dates by the local clock, so that is what is compared with them.
+                series = series.dt.replace_time_zone(None)
             return cls(name, "date", _floats(series.dt.timestamp("ms")) / _MILLISECONDS_A_DAY)
         if dtype == nw.Duration:
             return cls(
