@@ -126,7 +126,7 @@ _ALL = [
         "leaders",
         Anomalies,
         root_causes.draw_leaders,
-        "How often each node does most to move a row from the mean.",
+        "How often each node is the likeliest root cause of a row's distance from the mean.",
         size=root_causes.size_of,
     ),
 ]
