@@ -47,6 +47,13 @@ def test_an_anomaly_is_split_by_total_effects(route):
     assert found.top == "B"
 
 
+def test_a_rare_noise_leads_an_ordinary_one_of_like_size():
+    model = wf.SCM.fit(CHAIN, chain())
+    found = wf.attribute_anomaly(model, "C", {"A": 1.5, "B": 3, "C": 16})
+    assert found["A"] > found["C"] and found.top == "C" and "unusually far for C" in found.summary
+    assert wf.attribute_anomaly(model, "C", {"A": 2.5, "B": 5, "C": 19}).top == "A"
+
+
 def test_a_change_is_split_by_mechanism(route):
     before, after = chain(), chain(1, shifts=(1, 1, 0))
     found = wf.attribute_change(wf.SCM.fit(CHAIN, before), "C", after)

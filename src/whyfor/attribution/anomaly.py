@@ -13,9 +13,11 @@ from whyfor.errors import DataError, listing
 from whyfor.runtime import generator, parallel_map
 from whyfor.scm import SCM, Mechanism
 from whyfor.scm.continuous import Additive
+from whyfor.scm.discrete import Count
 from whyfor.scm.surfaces import DRAWS
 
 _PAIRS = 8
+_USUAL_SHARES = np.array([0.001, 0.999])
 _FEWER_PAIRS_FROM = 25
 _ENTRIES_AT_ONCE = 1 << 20
 
@@ -43,7 +45,10 @@ def attribute_anomaly(
     if model.training is not None:
         typical = model.training.mean(nodes[-1])
     parts = shapley.reconciled(parts, errors, observed - typical)
-    found = Anomalies(nodes, parts, errors, tuple(notes), nodes[-1], observed, typical, table)
+    unusual = np.column_stack([_is_unusual(model, name, values, seed) for name in nodes])
+    found = Anomalies(
+        nodes, parts, errors, tuple(notes), nodes[-1], observed, typical, table, unusual
+    )
     is_one = isinstance(rows, Mapping) or np.ndim(rows) == 1
     return found.row(0) if is_one and not any(np.ndim(v) for _, v in rows.items()) else found
 
@@ -65,6 +70,18 @@ def extrapolation(model: SCM, values: Mapping[str, np.ndarray], share: float = 0
         "extrapolated, and any error in that is put down to the next node."
     )
     return [note] * bool(strays)
+
+
+def _is_unusual(model: SCM, node: str, values: Mapping[str, np.ndarray], seed: int) -> np.ndarray:
+    """Only the noise of a measurement or a count has tails to lie in."""
+    mechanism = shapley.version(model.mechanisms, (node,), None)[node]
+    if not isinstance(mechanism, Additive | Count):
+        return np.zeros(len(values[node]), bool)
+    random = generator(seed, f"past noise of {node}")
+    noise = mechanism.recover_noise(model.parent_values(node, values), values[node], random)
+    low, high = mechanism.noise_at(_USUAL_SHARES)
+    slack = 1e-9 * np.abs(values[node]) * getattr(mechanism, "is_linear", 0)
+    return (noise < low - slack) | (noise > high + slack)
 
 
 def _simulated(

@@ -97,7 +97,7 @@ def _compared(old: SCM, new: SCM, nodes: tuple[str, ...], pairs: int, seed: int)
     if abs(after - before - parts.sum()) > 3 * np.linalg.norm(errors) + 1e-6 * abs(after):
         notes.append(
             f"The mechanisms account for a move of {number(parts.sum())} only. The rest is spread "
-            "over the parts, so do not rely on them. Check the model with refute_model."
+            "over the parts, so do not rely on them. See what the checks of the model find."
         )
     parts = shapley.reconciled(parts, errors, after - before)
     return _result(nodes, parts, errors, notes, node, before, after)

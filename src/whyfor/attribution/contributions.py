@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from whyfor.display import Block, Bullets, Grid, Heading, Result, number, plain
-from whyfor.errors import OptionError, check_count, suggestion
+from whyfor.errors import OptionError, check_count, listing, suggestion
 from whyfor.scm.model import aligned_frame
 from whyfor.scm.surfaces import DRAWS
 from whyfor.stats.inference import critical_value
@@ -60,6 +60,8 @@ class Contributions(_Parts):
     total: float | None
     """What the parts add up to. None where they are not parts of a whole."""
     segments: Mapping[Any, "Contributions"] = field(default_factory=dict)
+    leader: str | None = None
+    """The likeliest root cause, where more than the size of the parts bears on that."""
 
     def __iter__(self) -> Iterator[str]:
         toward = -self.parts if (self.total or 0) >= 0 else self.parts
@@ -67,7 +69,7 @@ class Contributions(_Parts):
 
     @property
     def top(self) -> str:
-        return next(iter(self))
+        return self.leader or next(iter(self))
 
     def largest(self, count: int) -> list[str]:
         """The names of the largest parts, of either sign, in the usual order."""
@@ -89,7 +91,12 @@ class Contributions(_Parts):
             }
             for name in self
         }
-        fields = {"title": self.title, "summary": self.summary, "total": self.total}
+        fields = {
+            "title": self.title,
+            "top": self.top,
+            "summary": self.summary,
+            "total": self.total,
+        }
         return plain(fields | {"parts": parts, "segments": self.segments, "notes": self.notes})
 
     def _body(self) -> list[Block]:
@@ -113,6 +120,8 @@ class Anomalies(_Parts):
     observed: np.ndarray
     typical: float
     table: Table
+    unusual: np.ndarray
+    """Rows by names: whether the node's own noise is one that was hardly ever seen."""
 
     @property
     def total(self) -> np.ndarray:
@@ -120,9 +129,15 @@ class Anomalies(_Parts):
 
     @property
     def top(self) -> list[str]:
-        """For each row, the node that does most to move it the way that it went."""
-        toward = np.where(self.total[:, None] >= 0, self.parts, -self.parts)
-        return [self.names[place] for place in toward.argmax(axis=1)]
+        """For each row the likeliest root cause: the largest part in the way that it went.
+
+        A node whose noise is unusual goes before ordinary ones, if its part is half as large.
+        """
+        return self._tops(slice(None))
+
+    def _tops(self, rows: slice) -> list[str]:
+        toward = np.where(self.total[rows, None] >= 0, self.parts[rows], -self.parts[rows])
+        return [self.names[place] for place in (toward * (1 + self.unusual[rows])).argmax(axis=1)]
 
     @property
     def frame(self) -> Any:
@@ -137,8 +152,13 @@ class Anomalies(_Parts):
             f"{'above' if total >= 0 else 'below'} its mean of {number(self.typical)}. Each part "
             "comes from how far a node strayed from what its own causes predict."
         )
+        if unusual := [
+            name for name, on in zip(self.names, self.unusual[place], strict=True) if on
+        ]:
+            summary += f" That is unusually far for {listing(unusual)}."
+        title, [top] = f"Why is {self.node} {number(value)}?", self._tops(slice(place, place + 1))
         found = self.names, self.parts[place], self.std_errors[place], self.notes
-        return Contributions(*found, f"Why is {self.node} {number(value)}?", summary, total)
+        return Contributions(*found, title, summary, total, leader=top)
 
     def leaders(self) -> list[tuple[str, int, float]]:
         """Each node that leads in some rows, how many they are, and its mean part in them."""
@@ -154,7 +174,7 @@ class Anomalies(_Parts):
         rows = [[name, f"{count:,}", number(mean)] for name, count, mean in self.leaders()]
         return [
             Heading(f"What moved {self.node} in {len(self.observed):,} rows?"),
-            f"The node that does most to move each row from the mean of {number(self.typical)}.",
+            f"The likeliest root cause in each row, against a mean of {number(self.typical)}.",
             Grid(["Source", "Rows", "Mean part in them"], rows),
             *([Bullets(self.notes)] if self.notes else []),
         ]

@@ -29,7 +29,7 @@ def draw_leaders(found: Anomalies, axes: "Axes") -> None:
     leaders = found.leaders()
     names, counts, _ = zip(*leaders[:_MOST_BARS], strict=True)
     axes.barh(range(len(names)), counts, 0.6, color=BLUE)
-    _name_rows(axes, list(names), len(leaders), "Rows in which it has the leading part")
+    _name_rows(axes, list(names), len(leaders), "Rows in which it is the likeliest root cause")
 
 
 def _name_rows(axes: "Axes", names: list[str], total: int, caption: str) -> None:
