@@ -214,3 +214,46 @@ def test_checks_see_diverging_trends_and_sensitivity_gives_the_drift_that_erases
 def test_bad_input_is_named(change, options, message):
     with pytest.raises(wf.Error, match=message):
         did(change(panel(units=30)), **options)
+
+
+@pytest.mark.parametrize("never", [np.nan, 99, "never"])
+def test_a_cohort_of_zero_is_not_taken_for_never_where_zero_is_a_period(never):
+    data, roles = panel(120, (0, 3, 5, 99)), {"treatment": None, "cohort": "first"}
+    data["first"] = data["first"].astype(type(never)).where(data["first"] < 99, never)
+    effect = did(data, **roles)
+    assert effect.value == pytest.approx(did(data).value)
+    assert "read as period 0" in effect.notes[0]
+
+
+def test_a_cohort_of_zero_is_never_if_nothing_else_is():
+    data = panel(60).replace({"first": {99: 0}})
+    effect = did(data, treatment=None, cohort="first")
+    assert effect.value == did(data).value
+    assert "read as never" in effect.notes[0]
+
+
+@pytest.mark.parametrize("written", [int, lambda n: f"{2020 + n // 4}-Q{n % 4 + 1}"])
+def test_units_about_to_start_when_the_data_end_are_no_comparison(written):
+    data = panel(90, (3, 7, 99), noise=0)
+    data["y"] += 10 * (data.time == data["first"] - 1)
+    data[["time", "first"]] = data[["time", "first"]].map(written)
+    effect = did(data, treatment=None, cohort="first", anticipation=1)
+    assert effect.value == pytest.approx(2.5)
+    assert "may anticipate" in effect.notes[0]
+
+
+@pytest.mark.parametrize(("on", "off"), [("active", "inactive"), ("new", "old"), ("b", "a")])
+def test_the_treatment_is_the_word_that_units_move_to(on, off):
+    data = panel(60)
+    effect = did(data.assign(d=np.where(data.d, on, off)))
+    assert effect.value == did(data).value
+    assert effect.notes == (f"The treatment is d = {on}.",)
+    with pytest.raises(wf.DataError, match="switches off"):
+        did(data.assign(d=np.where(data.d, "no", "yes")))
+
+
+def test_a_start_between_periods_is_noted():
+    data = panel(60, (3, 99))
+    effect = did(data, treatment=None, treated=range(0, 60, 2), start=2.5)
+    assert effect.value == did(data).value
+    assert "between two periods" in effect.notes[0]

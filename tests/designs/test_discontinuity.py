@@ -64,6 +64,11 @@ def test_agrees_with_rdrobust(options):
     }
     expected = rdrobust(theirs.pop("outcome"), theirs.pop("score"), **theirs)
     jump = rd(data, **options).uncertainty
+    if options.get("treatment") == "t":
+        # rdrobust's main bandwidth depends on the outcome's zero, so only here is it not matched.
+        assert jump.pilot == pytest.approx(expected.bws.iloc[1, 0], rel=1e-6)
+        assert jump.value == pytest.approx(expected.coef.iloc[0, 0], abs=0.1 * jump.std_error)
+        jump = rd(data, **options, bandwidth=tuple(expected.bws.iloc[:, 0])).uncertainty
     assert (jump.bandwidth, jump.pilot) == pytest.approx(tuple(expected.bws.iloc[:, 0]), rel=1e-6)
     assert (jump.value, jump.robust.value) == pytest.approx(tuple(expected.coef.iloc[::2, 0]))
     # The small-sample factors for clusters differ a little.
@@ -83,6 +88,28 @@ def test_order_location_scale_and_dates_do_not_matter():
     dated = data.assign(z=pd.Timestamp("2020-03-01") + pd.to_timedelta(days, "D"))
     assert rd(dated, cutoff="2020-03-01").value == pytest.approx(rd(data.assign(z=days)).value)
     assert effect.bins().n.sum() == len(data)
+
+
+@pytest.mark.parametrize("covariates", [None, "x"])
+def test_a_fuzzy_effect_does_not_depend_on_where_zero_lies(covariates):
+    data, options = scores(), {"outcome": "fuzzy", "treatment": "t", "covariates": covariates}
+    low, high = rd(data, **options).interval()
+    assert rd(data.assign(fuzzy=data.fuzzy + 100), **options).interval() == pytest.approx(
+        (low, high)
+    )
+    assert rd(data.assign(t=1 - data.t), **options).interval() == pytest.approx((-high, -low))
+
+
+def test_scores_that_miss_the_cutoff_by_rounding_lie_on_it():
+    data = scores()
+    steps = np.floor(20 * data.z)
+    expected = rd(data.assign(z=steps)).value
+    for z, cutoff in [
+        ((steps / 100 + 0.7).astype("float32"), 0.7),
+        (steps / 10 + 0.7 + 0.1, 0.8),
+        (steps / 10 + 0.7 + 0.1 - 0.8, 0),
+    ]:
+        assert rd(data.assign(z=z), cutoff=cutoff).value == pytest.approx(expected, abs=0.02)
 
 
 def test_the_treated_side_and_the_side_of_ties():
@@ -128,6 +155,7 @@ def test_each_check_sees_its_own_fault():
         (lambda f: f.assign(y=f.y.where(f.z > 0)), {}, "No row with an outcome lies below"),
         (lambda f: f.assign(z=np.sign(f.z)), {}, "only 1 different scores"),
         (lambda f: f, {"bandwidth": 1e-4}, "wider bandwidth"),
+        (lambda f: f.assign(y=f.z > 0.9), {}, "the same in all .* rows near the cutoff"),
         (lambda f: f, {"bandwidth": -1}, "positive number"),
         (lambda f: f.assign(t=f.x > 0), {"treatment": "t"}, "no clear jump"),
         (lambda f: f.assign(t=f.z > 0.9), {"treatment": "t"}, "does not change|no clear jump"),

@@ -1,7 +1,7 @@
 """Units over time, and when each one's treatment starts."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,11 @@ from whyfor.table.periods import Periods, distinct
 MAX_PERIODS = 5_000
 MAX_CELLS = 50_000_000
 _NEVER = {"0", "0.0", "never", "none", "inf", "no", "false"}
+_ZERO = {"0", "0.0"}
+_BETWEEN = (
+    "A start falls between two periods, and counts from the later one. If the earlier one is "
+    "partly treated, give that as the start."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,8 @@ class Panel:
     unit_values: np.ndarray
     starts: np.ndarray
     """Each unit's first treated period. For one that is never treated, the number of periods."""
+    notes: list[str] = field(default_factory=list)
+    """How the starts were read, where the data leave room for doubt."""
 
     @classmethod
     def of(cls, rows: Rows, start: Any, treated: Any, repeats: str | None) -> "Panel":
@@ -108,6 +115,21 @@ class Panel:
             )
         return own
 
+    def anticipating(self, periods: int) -> np.ndarray:
+        """The rows within this many periods of a cohort's start that lies past the data's end."""
+        near = np.zeros(len(self.units), bool)
+        if not periods or "cohort" not in self.rows.columns:
+            return near
+        column = self.rows.columns["cohort"].as_category()
+        for code, label in enumerate(column.levels):
+            if str(label).casefold() not in _NEVER and self._position(label) == self.length:
+                labels = (*self.periods.labels, label)
+                longer = Column(column.name, "category", np.arange(len(labels)), labels)
+                steps = np.diff(Periods.of(longer).moments)
+                start = self.length - 1 + max(round(steps[-1] / np.median(steps[:-1])), 1)
+                near |= (column.values == code) & (self.periods.index >= start - periods)
+        return near
+
     def _refuse_repeats(self, advice: str) -> None:
         cells = self.units * self.length + self.periods.index
         counts = np.bincount(cells)
@@ -131,25 +153,54 @@ class Panel:
             chosen = self.per_unit(_switch(columns["treatment"]), self.treatment_name)
             _require_plain_switch(columns["treatment"].as_category())
         else:
-            return self._first_on(_switch(columns["treatment"]))
+            return self._first_on(self._oriented(columns["treatment"]))
         return np.where(chosen, self._position(start), self.length)
 
     def _position(self, label: Any) -> int:
-        return int(np.ceil(self.periods.locate(label)))
+        place = self.periods.locate(label)
+        if place % 1 and 0 < place < self.length - 1 and _BETWEEN not in self.notes:
+            self.notes.append(_BETWEEN)
+        return int(np.ceil(place))
+
+    def _oriented(self, column: Column) -> np.ndarray:
+        """Of two words such as old and new, the one that units move to is the treatment."""
+        on = _switch(column)
+        if column.kind != "category" or _is_plain_switch(column):
+            return on
+        if self.rows.table.is_ordered(column.name):
+            return on
+        times = self.periods.index - self._unit_means(self.periods.index)
+        level = int(times @ on >= 0)
+        self.notes.append(f"The treatment is {column.name} = {column.levels[level]}.")
+        return on if level else ~on
+
+    def _unit_means(self, values: np.ndarray) -> np.ndarray:
+        return (np.bincount(self.units, values) / np.bincount(self.units))[self.units]
 
     def _cohorts(self, column: Column) -> np.ndarray:
         column = column.as_category()
-        zero_is_a_period = "0" in map(str, self.periods.labels[1:])
-        if zero_is_a_period and 0 in column.levels and not column.missing.any():
-            raise DataError(
-                f"In {column.name!r}, 0 could mean period 0 or never. Leave it empty for the units "
-                "that are never treated, or pass treatment= in its place."
-            )
-        never = _NEVER - {"0"} if zero_is_a_period else _NEVER
+        words = [str(label).casefold() for label in column.levels]
         starts = [
-            self.length if str(label).casefold() in never else self._position(label)
-            for label in column.levels
+            self.length if word in _NEVER else self._position(label)
+            for word, label in zip(words, column.levels, strict=True)
         ]
+        zero = [i for i, label in enumerate(self.periods.labels) if str(label) in _ZERO]
+        if zero and (marks := [i for i, word in enumerate(words) if word in _ZERO]):
+            is_blank = column.missing.any() or bool(set(words) & (_NEVER - _ZERO))
+            if zero[0] and not is_blank:
+                raise DataError(
+                    f"In {column.name!r}, 0 could mean period 0 or never. Leave it empty for the "
+                    "units that are never treated, or pass treatment= in its place."
+                )
+            # As the first period, 0 keeps its usual meaning unless something else marks the never.
+            if is_blank or starts.count(self.length) > len(marks):
+                starts = [zero[0] if i in marks else start for i, start in enumerate(starts)]
+                self.notes.append(f"In {column.name}, 0 is read as period 0, and not as never.")
+            else:
+                self.notes.append(
+                    f"In {column.name}, 0 is read as never. If those units are treated from "
+                    "period 0, leave them out."
+                )
         codes = np.nan_to_num(column.values, nan=len(starts)).astype(np.intp)
         return np.array([*starts, self.length])[codes]
 
@@ -171,12 +222,18 @@ class Panel:
         return starts
 
 
-def _require_plain_switch(column: Column) -> None:
-    """A mark on whole units has no pattern in time to show which of its levels is the treated."""
+def _is_plain_switch(column: Column) -> bool:
     for word, code in (("no", 0), ("yes", 1)):
         with suppress(DataError):
             if column.code(word) == code:
-                return
+                return True
+    return False
+
+
+def _require_plain_switch(column: Column) -> None:
+    """A mark on whole units has no pattern in time to show which of its levels is the treated."""
+    if _is_plain_switch(column):
+        return
     raise DataError(
         f"It is not clear whether {quoted(column.levels, 'or')} in {column.name!r} is the treated "
         "group. Recode it as 1 and 0, or list the treated units with treated=."

@@ -16,6 +16,7 @@ from whyfor.runtime import serial_blas
 
 _SIDES = ("above", "below")
 _ROWS_A_COVARIATE = 3
+_ROUNDING = 1e-15
 
 
 def discontinuity(
@@ -107,7 +108,7 @@ def _split(
     score = rows.columns["score"]
     kept = np.flatnonzero(~rows.outcome.missing)
     order = kept[np.argsort(score.values[kept])]
-    scores = score.values[order]
+    scores = _snapped(score.values[order], cutoff)
     first, last = np.searchsorted(scores, cutoff), np.searchsorted(scores, cutoff, "right")
     splits = {"above": int(first), "below": int(last)}
     variables, direction, is_fuzzy = (
@@ -151,6 +152,20 @@ def _split(
     return Sides(*whole.around(cutoff, split), is_fuzzy, direction), notes
 
 
+def _snapped(scores: np.ndarray, cutoff: float) -> np.ndarray:
+    """Sorted scores, with those that miss the cutoff only by rounding put on it."""
+    quartiles = scores[[len(scores) // 4, 3 * len(scores) // 4]]
+    slack = _ROUNDING * max(abs(cutoff), *np.abs(quartiles))
+    with np.errstate(over="ignore"):
+        stored = float(np.float32(cutoff))
+        if stored % 1 and stored != cutoff and (scores.astype(np.float32) == scores).all():
+            slack += abs(stored - cutoff)
+    scores[scores.searchsorted(cutoff - slack) : scores.searchsorted(cutoff + slack, "right")] = (
+        cutoff
+    )
+    return scores
+
+
 def _treatment(rows: Rows, order: np.ndarray) -> np.ndarray | None:
     if (column := rows.columns.get("treatment")) is None:
         return None
@@ -171,6 +186,12 @@ def _is_step(values: np.ndarray, split: int) -> bool:
 
 
 def _require_evidence(rows: Rows, sides: Sides, jump: Jump) -> None:
+    near = [side.columns[0, :count] for side, count in zip(sides.both, jump.counts, strict=True)]
+    if not np.ptp(np.concatenate(near)):
+        raise DataError(
+            f"{rows.outcome.name} is the same in all {sum(jump.counts):,} rows near the cutoff, so "
+            "the data cannot show how large a jump might be. Pass a wider bandwidth=."
+        )
     width = len(sides.below.columns) - 1 - sides.is_fuzzy
     if sum(jump.counts) < _ROWS_A_COVARIATE * width:
         raise DataError(

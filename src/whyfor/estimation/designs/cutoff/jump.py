@@ -153,7 +153,7 @@ class Sides:
             )
             variance = (2 * power + 1) * rough * (below[0] + above[0])
             bias = (above[1] - below[1]) ** 2 + 3 * (order < 3) * (below[2] + above[2])
-            best = widest
+            best = widest if variance > 0 else rough
             if variance > 0 and bias > 0:
                 best = (variance / (2 * (order + 1 - power) * bias)) ** (1 / (2 * order + 3))
             best = max(min(best, widest), floor * (order == 3))
@@ -175,7 +175,13 @@ class Sides:
         if self.is_fuzzy and all(
             np.ptp(s.columns[1, : s.within(fit.bandwidth)]) for s in self.both
         ):
-            outcome, treatment = adjustment @ fit.coefficients[power] / fit.bandwidth**power
+            terms = fit.coefficients[power] / fit.bandwidth**power
+            if not power:
+                # The jumps, where rdrobust takes one side's levels. With levels, an outcome far
+                # from zero has its curve ignored, and gets too wide a window.
+                low, high = (side.fit(fit.bandwidth, 1).coefficients[0] for side in self.both)
+                terms = high - low
+            outcome, treatment = adjustment @ terms
             mix = (adjustment[0] - adjustment[1] * outcome / treatment) / treatment
         top = len(wider.powers) - 1
         factor = fit.bias(power) / wider.bandwidth**top

@@ -74,13 +74,15 @@ def did(
     if "treatment" not in roles:
         rows = replace(rows, columns={**rows.columns, "treatment": rows.columns["unit"]})
     panel = Panel.of(rows, start, treated, None if cross_sections else _REPEATS)
-    not_yet = _uses_later_units(panel, controls)
+    panel = _without_anticipating_controls(panel, int(anticipation))
+    rows, not_yet = panel.rows, _uses_later_units(panel, controls)
     sample = (_row_sample if cross_sections else _unit_sample)(panel, not_yet, int(anticipation))
     comparisons = Comparisons(panel, sample)
     if not len(comparisons.treated_cells):
         raise DataError(_nothing_to_compare(panel, sample))
     plan, overall = comparisons.overall(summary)
-    estimate, notes = required(overall), [*rows.notes, *_omissions(panel, sample, plan.cells)]
+    estimate = required(overall)
+    notes = [*rows.notes, *panel.notes, *_omissions(panel, sample, plan.cells)]
     others = "not yet treated" if not_yet else "never treated"
     description = (
         f"{'doubly robust ' * bool(rows.covariates)}difference-in-differences against the units "
@@ -111,6 +113,16 @@ def did(
         summary,
         seed,
     )
+
+
+def _without_anticipating_controls(panel: Panel, anticipation: int) -> Panel:
+    if not (near := panel.anticipating(anticipation)).any():
+        return panel
+    rows = panel.rows
+    outcome = replace(rows.outcome, values=np.where(near, np.nan, rows.outcome.values))
+    note = f"Left out, as they may anticipate a start after the data end: {rows.name(near)}."
+    rows = replace(rows, columns={**rows.columns, "outcome": outcome})
+    return replace(panel, rows=rows, notes=[*panel.notes, note])
 
 
 def _uses_later_units(panel: Panel, controls: str | None) -> bool:
@@ -222,7 +234,7 @@ def _by_regression(
         clusters = np.arange(len(panel.units)) if is_by_row else panel.units
     with serial_blas():
         value, error, negative = two_way_fixed_effects(panel, clusters)
-    notes[:] = panel.rows.notes
+    notes[:] = [*panel.rows.notes, *panel.notes]
     if len(np.unique(panel.starts[panel.starts < panel.length])) > 1:
         notes.append(
             "With staggered starts this regression also compares with units already treated, and "

@@ -79,7 +79,7 @@ def synthetic_control(
         f"{'predictors' if matched else 'the path before treatment'}, with a "
         f"{'conformal' if is_conformal else 'placebo'} interval",
         _assumptions(rows.outcome.name, setup.differenced, is_conformal),
-        (*rows.notes, *notes),
+        (*rows.notes, *panel.notes, *notes),
         panel,
         setup,
         fit,
