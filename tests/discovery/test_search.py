@@ -13,7 +13,7 @@ from whyfor.discovery.batches import LinearTests
 from whyfor.discovery.knowledge import Knowledge
 from whyfor.discovery.pc import search
 from whyfor.discovery.sample import Sample
-from whyfor.discovery.score import Score
+from whyfor.discovery.score import BlockScore, LineScore
 from whyfor.graph.pattern import equivalence_class
 from whyfor.stats.conditioning import Variable
 
@@ -67,12 +67,11 @@ def test_tests_and_scores_match_plain_regressions():
 
     plain = np.arctanh(abs(np.corrcoef(left(1, [0, 3]), left(2, [0, 3]))[0, 1])) * np.sqrt(295)
     assert LinearTests(sample).scores(np.array([[1, 2, 0, 3]]))[0] == pytest.approx(plain)
-    value, parents, _ = Score(sample, Knowledge.of(list("abcdef"), None, None, None), 2).best(
-        3, 0b100111
-    )
-    assert parents == 0b110
     bic = 300 * np.log(left(3, []).var() / left(3, [1, 2]).var()) - 2 * 2 * np.log(300)
-    assert value == pytest.approx(bic)
+    nothing, blocks = Knowledge.of(list("abcdef"), None, None, None), sample.lines[:, :, None]
+    for score in (LineScore(sample, nothing, 2), BlockScore(list(blocks / 300**0.5), nothing, 2)):
+        assert score.best(3, 0b000001)[1] == 0b001
+        assert score.best(3, 0b100111)[:2] == (pytest.approx(bic), 0b110)
 
 
 @both

@@ -1,10 +1,12 @@
 """Best order score search (Andrews, Ramsey, Sanchez-Romero, Camchong and Kummerfeld 2023)."""
 
+from itertools import cycle
+
 import numpy as np
 
 from whyfor.discovery.knowledge import Arrows, Knowledge
 from whyfor.discovery.sample import Sample
-from whyfor.discovery.score import Score, masks, members
+from whyfor.discovery.score import Score, masks, members, score_of
 from whyfor.runtime import generator
 
 _LEAST_GAIN = 1e-4
@@ -14,13 +16,16 @@ _SHUFFLED_CELLS = 3_000
 
 def boss(sample: Sample, knowledge: Knowledge, penalty: float) -> Arrows:
     """Move each variable to its best place in the causal order, until no move helps."""
-    score = Score(sample, knowledge, penalty)
+    score = score_of(sample, knowledge, penalty)
     earlier, later = masks(knowledge.precedes), masks(knowledge.precedes.T)
     best: tuple[float, Arrows] = (-np.inf, [])
     for visits in _starts(sample):
         order = sorted(visits, key=lambda node: earlier[node].bit_count())
-        while sum(_move(score, order, node, earlier[node], later[node]) for node in visits):
-            pass
+        settled = 0
+        for node in cycle(visits):
+            settled = 1 if _move(score, order, node, earlier[node], later[node]) else settled + 1
+            if settled == len(order):
+                break
         total, arrows, before = 0.0, [], 0
         for node in order:
             value, parents, _ = score.best(node, before)
