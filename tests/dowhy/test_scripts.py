@@ -260,3 +260,33 @@ def test_the_graph_is_tested_and_drawn(tmp_path, monkeypatch):
 def test_what_cannot_be_honoured_is_refused(method, options, message):
     with pytest.raises(wf.Error, match=message):
         estimated(case_a(300), method, **options)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_outside_effect_on_the_treated_varies_with_the_confounders():
+    pytest.importorskip("econml")
+    from sklearn.linear_model import LinearRegression, LogisticRegression
+
+    data = case_a(3000).assign(V=normals(1)[0])
+    stages = {"model_y": LinearRegression(), "model_t": LogisticRegression()}
+    options = {"method_params": {"init_params": stages | {"discrete_treatment": True}}}
+    options |= {"effect_modifiers": ["V"], "method": "backdoor.econml.dml.LinearDML"}
+    assert estimated(data, target_units="att", **options).value == pytest.approx(2.6, abs=0.2)
+    whole = estimated(data, target_units=1, **options).effect
+    assert whole.value == pytest.approx(2, abs=0.2)
+    with pytest.raises(wf.OptionError, match="depends on every covariate"):
+        wf.estimate(whole.estimand, data, method=whole.study.estimator, among="treated")
+
+
+def test_the_arguments_that_scripts_pass_to_a_result(refuted):
+    found = estimated(case_b(300), "backdoor.linear_regression")
+    options = {"method": "bootstrap", "num_simulations": 10}
+    assert tuple(found.get_confidence_intervals(**options)) == found.effect.interval(0.95)
+    assert found.get_standard_error(**options) == found.effect.std_error
+    assert found.test_stat_significance(**options)["p_value"] == found.effect.p_value
+    with pytest.raises(wf.OptionError, match="cannot honour"):
+        found.interpret(method_name="propensity_balance_interpreter")
+    first, second = (
+        refuted("placebo_treatment_refuter", random_state=np.random.RandomState(1)) for _ in "ab"
+    )
+    assert first.new_effect == second.new_effect

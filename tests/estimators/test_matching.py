@@ -182,3 +182,15 @@ def test_quick_replicates_equal_plain_refits(method, check):
 def test_bad_settings_are_refused(make):
     with pytest.raises(wf.OptionError):
         make()
+
+
+def test_euclidean_matches_do_not_depend_on_the_unit():
+    data, method = case_b(500), Matching(distance="euclidean", bias_correction=False)
+    small = effect(data.assign(W=data["W"] / 1e4), method=method)
+    assert small.value == pytest.approx(effect(data, method=method).value)
+
+
+def test_unmatched_rows_are_named_in_the_question_and_in_each_group():
+    result = effect(case_b(600).assign(V=np.arange(600) % 2), method=Matching(caliper=0.01))
+    assert f"with a match ({result.diagnostics['matched']} of 600)" in result.question
+    assert all("have no match" in note for note in result.by("V")["note"])

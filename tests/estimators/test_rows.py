@@ -209,3 +209,42 @@ def test_the_search_finds_the_best_tree_of_depth_two():
 
     best = max(best_child(root) + best_child(~root) for root in splits)
     assert rewards @ decide(best_tree(bins, rewards, 2, None), bins) == pytest.approx(best)
+
+
+def test_the_rule_uses_a_cost_that_is_no_covariate():
+    data = varying(1000, slope=0).assign(price=np.arange(1000) % 2 * 3.0)
+    result = adjusted(data, "T", "Y", "XW")
+    policy = result.policy("price")
+    assert policy.rules == ("price <= 0",)
+    assert policy.gain.value == pytest.approx(0.5, abs=0.15)
+    assert "price" not in "".join(result.policy("price", modifiers="X").rules)
+
+
+def test_a_cost_that_follows_from_the_treatment():
+    data = varying(1000, slope=0).eval("spent = 3 * T").eval("fee = 0.1 * Y")
+    result = adjusted(data, "T", "Y", "XW")
+    for cost in ("spent", "fee", "Y"):
+        with pytest.raises(wf.DataError, match="follow from the treatment"):
+            result.policy(cost)
+    assert adjusted(data, "T", "Y", "XW", among="treated").policy("spent").rules == ()
+    with pytest.raises(wf.OptionError, match="minimise"):
+        result.policy(minimise="no")
+
+
+def test_the_printed_rule_is_the_one_that_is_followed():
+    data = varying(1000, slope=2)
+    data["X"] = (data["X"] + 2e7).mask(np.arange(1000) % 20 == 0)
+    result = adjusted(data, "T", "Y", "XW", missing="indicator")
+    for cost in (-0.5, 2.5):
+        policy = result.policy(cost, depth=1)
+        read = data.eval(policy.rules[0].replace("missing", "X != X"))
+        assert read.tolist() == policy.treats().tolist()
+
+
+def test_dropped_rows_keep_their_place():
+    data = varying(600)
+    data.loc[:9, "X"], data.loc[10, ["G", "Y"]], data.loc[11, "Y"] = np.nan, ["c", np.nan], np.nan
+    result = adjusted(data, "T", "Y", "XWG", missing="drop", method=Forest(trees=40))
+    each = result.conditional()
+    assert np.isnan(each[:11]).all() and each[11:] == pytest.approx(result.conditional(data[11:]))
+    np.testing.assert_allclose(result.conditional_intervals()["value"], each)

@@ -25,8 +25,6 @@ _EFFECTS = {"ate": "total", "nde": "direct", "nie": "indirect", "cde": "controll
 _TYPES = {f"nonparametric-{kind}": effect for kind, effect in _EFFECTS.items()}
 _SEARCHES = ("default", "minimal-adjustment", "maximal-adjustment", "efficient-adjustment")
 _NATIVE_OPTIONS = ("weights", "cluster", "missing", "extrapolate", "folds", "seed", "hold")
-# Intervals and tests come from a formula, so there is nothing for these to count.
-_RESAMPLING = ("num_simulations", "num_null_simulations", "need_conditional_estimates")
 _SETS_COMPARED = 200
 
 
@@ -109,9 +107,12 @@ class CausalModel:
         options = Options(method_name or "estimate_effect", method_params, "whyfor.estimate")
         if evaluate_effect_strength:
             raise options.refusal("evaluate_effect_strength")
-        options.renamed(**{name: name for name in _RESAMPLING})
+        options.take_resampling()
+        options.take("need_conditional_estimates")
         level = options.take("confidence_level", 0.95)
         named = self._modifiers if effect_modifiers is None else self._columns(effect_modifiers)
+        # DoWhy's notebooks write 1 for all rows.
+        target_units = "ate" if type(target_units) is int and target_units == 1 else target_units
         if method_name == DISCONTINUITY:
             is_plain = isinstance(target_units, str) and target_units == "ate" and not named
             if not is_plain or (control_value, treatment_value) != (0, 1):
@@ -122,7 +123,9 @@ class CausalModel:
         drawn = [n for n in self.get_effect_modifiers() if n in estimand.adjustment]
         shown = named if named or effect_modifiers is not None else tuple(drawn)
         is_frame = not (isinstance(target_units, str) or callable(target_units))
-        request = Request(options, shown if is_frame else named)
+        # The effect among the treated or the untreated depends on every covariate.
+        is_arm = isinstance(target_units, str) and target_units != "ate"
+        request = Request(options, shown if is_frame else () if is_arm else named)
         method = resolve(method_name and estimator_for(method_name, request), estimand.strategy)
         native = options.renamed(**{name: name for name in _NATIVE_OPTIONS})
         data, units = self._table, None

@@ -5,6 +5,8 @@ from typing import Any
 
 from whyfor.errors import OptionError, quoted
 
+_RESAMPLING = ("num_simulations", "num_null_simulations", "num_ci_simulations")
+
 
 class Options:
     def __init__(self, owner: str, given: Mapping[str, Any] | None, native: str) -> None:
@@ -28,6 +30,11 @@ class Options:
         if value is not None and not any(type(value) is not list and value == a for a in allowed):
             raise self.refusal(f"{name}={value!r}", why)
         return value
+
+    def take_resampling(self) -> None:
+        """Intervals and tests come from a formula, so there is nothing for these to count."""
+        for name in _RESAMPLING:
+            self.take(name)
 
     def refusal(self, what: str, why: str = "") -> OptionError:
         sentences = (f"{self._owner} cannot honour {what}.", why, f"See {self.native}.")

@@ -102,6 +102,8 @@ def run_refuter(name: str, effect: Estimate, given: Mapping[str, Any]) -> Any:
     title, make = _REFUTERS[choose("method_name", name, _REFUTERS)]
     options = Options(name, given, "whyfor.refute(estimate.effect, checks=...)")
     seed = options.take("random_seed", options.take("random_state", 0))
+    if isinstance(seed, np.random.RandomState):
+        seed = int(seed.randint(1 << 31))
     simulations = options.take("num_simulations")
     # Threads and the progress bar look after themselves, and change no result.
     options.renamed(jobs="n_jobs", verbose="verbose")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from whyfor.display import Block, Heading, Result, plain, printable, to_text
+from whyfor.dowhy.options import Options
 from whyfor.errors import NotIdentified, OptionError
 from whyfor.estimation import Effect, Estimate
 from whyfor.identification import Estimand, Question
@@ -77,14 +78,19 @@ class CausalEstimate(Result):
     def value(self) -> float:
         return self.effect.value
 
-    def get_confidence_intervals(self, confidence_level: float | None = None) -> np.ndarray:
+    def get_confidence_intervals(
+        self, confidence_level: float | None = None, method: Any = None, **others: Any
+    ) -> np.ndarray:
+        _by_formula("get_confidence_intervals", method, others)
         level = self.level if confidence_level is None else confidence_level
         return np.array(self.effect.interval(level))
 
-    def get_standard_error(self) -> float:
+    def get_standard_error(self, method: Any = None, **others: Any) -> float:
+        _by_formula("get_standard_error", method, others)
         return self.effect.std_error
 
-    def test_stat_significance(self) -> dict[str, float]:
+    def test_stat_significance(self, method: Any = None, **others: Any) -> dict[str, float]:
+        _by_formula("test_stat_significance", method, others)
         return {"p_value": self.effect.p_value}
 
     @property
@@ -95,7 +101,7 @@ class CausalEstimate(Result):
 
     @cached_property
     def cate_estimates(self) -> np.ndarray:
-        """One effect for each row of the target units."""
+        """One effect for each row of the data, or of a frame or a function in `target_units`."""
         effect = self._from_graph
         own = hasattr(effect.study.fit, "row_effects")
         return effect.conditional(self.units, modifiers=() if own else self.modifiers)
@@ -119,7 +125,10 @@ class CausalEstimate(Result):
             else series
         )
 
-    def interpret(self) -> None:
+    def interpret(self, method_name: str | None = None, **others: Any) -> None:
+        options = Options("interpret", others | {"method_name": method_name}, "whyfor.refute")
+        options.only("method_name", "textual_effect_interpreter")
+        options.finish()
         print(to_text(self.effect.answer()[1:2]))
 
     def blocks(self) -> list[Block]:
@@ -168,6 +177,14 @@ class CausalRefutation(Result):
 
     def to_dict(self) -> dict[str, Any]:
         return plain(vars(self) | {"new_effect": self.new_effect} | self.refutation_result)
+
+
+def _by_formula(call: str, method: Any, others: dict[str, Any]) -> None:
+    options = Options(call, others | {"method": method}, "estimate.effect")
+    options.only("method", "default", "bootstrap", True)
+    options.take_resampling()
+    options.only("sample_size_fraction", 1)
+    options.finish()
 
 
 def _bounded(check: Refutation) -> float:

@@ -128,10 +128,10 @@ class Effect(Estimate):
             rows = int(groups[label].sum())
             try:
                 study = self.study.within(groups[label], column in self.estimand.adjustment)
-                reach = _extrapolation(study)
-                return Entry(
-                    (label,), study.uncertainty(), reach and f"Extrapolated: {reach}.", rows
-                )
+                reach, lost = _extrapolation(study), study.fit.diagnostics.get("unmatched")
+                notes = [f"Extrapolated: {reach}."] if reach else []
+                notes += [f"Leaves out {lost:,} rows that have no match."] if lost else []
+                return Entry((label,), study.uncertainty(), " ".join(notes), rows)
             except DataError as error:
                 return Entry((label,), None, str(error), rows)
 
@@ -143,11 +143,13 @@ class Effect(Estimate):
         """The effect for each row of a frame, or of the data: the average for rows like it.
 
         A meta-learner, a forest or an outside estimator gives its own. Any other method gives a
-        blend of learners chosen out of fold. With `modifiers`, only those columns count.
+        blend of learners chosen out of fold. With `modifiers`, only those columns count. A row of
+        the data that was dropped for a gap in those columns gets NaN.
         """
         variation = self._variation(modifiers)
-        asked = variation.encode(self.table if rows is None else as_table(rows), extrapolate)
-        return variation.predict(asked)
+        table = self.table if rows is None else as_table(rows)
+        known = variation.answerable(table)
+        return _placed(variation.predict(variation.encode(table, extrapolate, known)), known)
 
     def conditional_intervals(
         self,
@@ -162,7 +164,9 @@ class Effect(Estimate):
         table = self.table if rows is None else as_table(rows)
         if variation.model.with_errors is None:
             raise OptionError(f"{self.method} has no intervals for rows. Use method='forest'.")
-        values, errors = variation.model.with_errors(variation.encode(table, extrapolate))
+        known = variation.answerable(table)
+        found = variation.model.with_errors(variation.encode(table, extrapolate, known))
+        values, errors = (_placed(part, known) for part in found)
         low, high = values - reach * errors, values + reach * errors
         return table.frame({"value": values, "std_error": errors, "low": low, "high": high})
 
@@ -183,8 +187,8 @@ class Effect(Estimate):
     ) -> Policy:
         """A shallow tree that says whom to treat.
 
-        `cost` is that of treating one row, in the outcome's units: a number or a column. With
-        `minimise`, a lower outcome is the better one.
+        `cost` is that of treating one row, in the outcome's units: a number or a column, which
+        the rule may then use. With `minimise`, a lower outcome is the better one.
         """
         return Policy.fit(self._variation(modifiers), cost, depth, minimise)
 
@@ -256,6 +260,12 @@ class Effect(Estimate):
                 "means": self._usual_means.to_dict()["rows"] if self.study.fit.has_means else [],
             }
         )
+
+
+def _placed(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    placed = np.full(len(known), np.nan)
+    placed[known] = values
+    return placed
 
 
 def _extrapolation(study: Study) -> str:

@@ -97,6 +97,13 @@ class _ExternalFit(Fit):
                 f"modifiers names {name!r}, which is not adjusted for. "
                 f"{suggestion(name, design.encoder.names)}"
             )
+        if target.population.name in ("treated", "untreated") and set(design.encoder.names) - set(
+            names
+        ):
+            raise OptionError(
+                f"The effect among {target.population} depends on every covariate, so "
+                f"{settings.name} cannot give it from the modifiers alone. Leave out modifiers."
+            )
         # A covariate that a check adds is a confounder, if the estimator tells the two apart.
         self._names, everything = names, not settings.takes("W")
         is_modifier = [everything or source in names for source in design.covariates.sources]

@@ -10,7 +10,7 @@ import numpy as np
 from whyfor.display import Block, Bullets, Grid, Heading, Result, plain
 from whyfor.errors import DataError, OptionError, check_count
 from whyfor.estimation.heterogeneity.tree import BINS, Node, best_tree, decide
-from whyfor.estimation.heterogeneity.variation import Variation
+from whyfor.estimation.heterogeneity.variation import Variation, objection_to_modifier
 from whyfor.estimation.result import shown
 from whyfor.learners.forest import binned, quantile_cuts
 from whyfor.runtime import parallel_map, serial_blas
@@ -18,6 +18,7 @@ from whyfor.stats.inference import Wald
 from whyfor.table import as_table
 
 MAX_DEPTH = 4
+_TELLING_ERRORS = 3
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -36,6 +37,9 @@ class Policy(Result):
     @classmethod
     def fit(cls, variation: Variation, cost: float | str, depth: int, minimise: bool) -> "Policy":
         check_count("depth", depth, 1, MAX_DEPTH)
+        if not isinstance(minimise, bool | np.bool_):
+            raise OptionError(f"minimise must be True or False, not {minimise!r}.")
+        variation = _knowing_cost(variation, cost) if isinstance(cost, str) else variation
         costs, signals, study = _costs(variation, cost), variation.signals, variation.study
         design, matrix = study.design, signals.covariates.matrix
         cuts = quantile_cuts(matrix, BINS)
@@ -90,9 +94,14 @@ class Policy(Result):
             return f"{name} is {'not ' * is_low}missing"
         if label != name:
             return f"{name} is {'not ' * is_low}{label[len(name) + 1 :]}"
-        value = self._variation.table.column(name).label(self._cuts[column][cut])
-        shown = f"{value:.6g}" if isinstance(value, float) else value
-        return f"{name} {'<=' if is_low else '>'} {shown}"
+        values, edge = covariates.matrix[:, column], self._cuts[column][cut]
+        value = self._variation.table.column(name).label(edge)
+        shown = _cut_in_words(edge, values) if isinstance(value, float) else value
+        condition = f"{name} {'<=' if is_low else '>'} {shown}"
+        if (gaps := f"{name} is missing") in covariates.labels:
+            stand_in = values[covariates.matrix[:, covariates.labels.index(gaps)].argmax()]
+            return f"({condition} or missing)" if (stand_in <= edge) == is_low else condition
+        return condition
 
     def blocks(self) -> list[Block]:
         study = self._variation.study
@@ -124,6 +133,42 @@ class Policy(Result):
                 for name, g in gains.items()
             }
         )
+
+
+def _cut_in_words(edge: float, values: np.ndarray) -> str:
+    """The shortest number that parts the rows exactly as the cut does."""
+    following = values[values > edge].min()
+    middle = (edge + following) / 2
+    texts = (f"{x:.{digits}g}" for digits in range(1, 18) for x in (edge, middle))
+    shortest = next(float(text) for text in texts if edge <= float(text) < following)
+    return repr(shortest).removesuffix(".0")
+
+
+def _knowing_cost(variation: Variation, name: str) -> Variation:
+    """Let the rule see each row's cost, which must then be one that was known beforehand."""
+    costs, signals = np.asarray(_costs(variation, name)), variation.signals
+    design = signals.design
+    if not np.ptp(costs):
+        return variation
+    untreated = design.treatment.arms == signals.arms[0]
+    if not (objection_to_modifier(design.estimand, name) or not costs[untreated].any()):
+        wider = variation.also_using(name)
+        # A cost that was fixed beforehand is no reason for the average effect to move.
+        before, after = (
+            one.study.wald(s.gain.sum(), s.gain - s.mass * s.gain.sum())
+            for one, s in ((variation, signals), (wider, wider.signals))
+        )
+        allowed = _TELLING_ERRORS * max(before.std_error, after.std_error)
+        if abs(after.value - before.value) <= allowed:
+            return wider
+    if not signals.mass[design.treatment.arms != signals.arms[1]].any():
+        # What was spent on the treated is their cost, though no rule can know it beforehand.
+        return variation
+    raise DataError(
+        f"The cost in {name!r} seems to follow from the treatment, or to be a confounder that the "
+        "graph lacks. Give what treating each row would cost, as known beforehand, for the "
+        "untreated too. For what was actually spent, subtract it from the outcome."
+    )
 
 
 def _costs(variation: Variation, cost: float | str) -> np.ndarray | float:

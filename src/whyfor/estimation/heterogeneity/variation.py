@@ -116,12 +116,36 @@ class Variation:
         parts = (asked.like(asked.matrix[start : start + _ROWS_A_TASK]) for start in starts)
         return np.concatenate(parallel_map(model.predict, parts, "Effects for rows"))
 
-    def encode(self, rows: Table, extrapolate: bool = False) -> Covariates:
+    def answerable(self, rows: Table) -> np.ndarray:
+        """All rows, but for the data's own that were dropped and hold a gap or a level unseen."""
+        known, used = np.ones(len(rows), bool), self.study.design.rows
+        if rows is not self.table or len(used) == len(rows):
+            return known
+        for column in map(rows.column, dict.fromkeys(self.covariates.sources)):
+            seen = np.isin(column.values, column.values[used]) | (column.kind != "category")
+            known &= np.where(column.missing, column.missing[used].any(), seen)
+        return known
+
+    def also_using(self, name: str) -> "Variation":
+        """The same, adjusted for one more column, which counts unless modifiers were named."""
+        study, sources = self.study, self.covariates.sources
+        if name not in study.design.encoder.names:
+            study = _also_adjusted(study, self.table, [name])
+        elif self.modifiers or name in sources:
+            return self
+        else:
+            study = replace(study, estimator=AIPW(), fit=self.signals.fit)
+        return Variation(study, self.table, self.modifiers or (*sources, name))
+
+    def encode(
+        self, rows: Table, extrapolate: bool = False, kept: np.ndarray | None = None
+    ) -> Covariates:
         """The model's inputs for these rows, unless many lie where the data say nothing."""
         covariates = self.covariates
         encoder = self.study.design.encoder.only(covariates.sources)
         columns = [rows.column(name) for name in encoder.names]
-        asked = covariates.like(encoder.encode(columns, np.arange(len(rows))))
+        chosen = np.arange(len(rows)) if kept is None else np.flatnonzero(kept)
+        asked = covariates.like(encoder.encode(columns, chosen))
         if not (extrapolate or self.study.target.extrapolate):
             self._refuse_far_out(asked)
             self._refuse_unsupported(asked)

@@ -1,7 +1,7 @@
 """Nearest-neighbour matching on the covariates (Abadie and Imbens 2006, 2011)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -59,6 +59,9 @@ class _DistanceFit(NeighbourFit):
         exact = np.isin(covariates.sources, settings.exact)
         self._blocks = cells_of(covariates.matrix[:, exact])[0] if exact.any() else None
         self._points = _positions(design, ~exact, settings.distance)
+        # A tolerance in the covariates' own units would tie every row if those were small.
+        spreads = self._points.var(axis=0, ddof=1) if settings.distance == "euclidean" else []
+        self._unit = float(min(spreads, default=1.0))
         self._features = covariates.with_intercept()
         self._trends: dict[int, np.ndarray] = {}
         self.has_outcome_model = settings.bias_correction
@@ -80,6 +83,7 @@ class _DistanceFit(NeighbourFit):
             self.notes += ("An arm has too few rows for the bias correction, and goes without.",)
 
     def search(self, index: int, seekers: np.ndarray, donors: np.ndarray, rule: Rule) -> Matches:
+        rule = replace(rule, tolerance=rule.tolerance * self._unit)
         if self._blocks is None:
             return nearest(self._points[seekers], self._points[donors], rule)
         return nearest_in_blocks(self._points, self._blocks, seekers, donors, rule)

@@ -165,4 +165,7 @@ class MatchedFit(Fit):
         if total - lost < _FEWEST_MATCHED:
             raise NoOverlap(f"The data cannot show this effect: {summary}. Loosen that.")
         if lost:
+            self.population = (
+                f"{self.target.population} with a match ({total - lost:,} of {total:,})"
+            )
             self.notes = (*self.notes, f"{summary}. The effect is for the rows that have one.")
