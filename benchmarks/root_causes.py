@@ -1,0 +1,234 @@
+"""Root causes beside dowhy.gcm. Parts: ranks, peer_ranks, coverage, speed, change, memory."""
+
+import signal
+
+import numpy as np
+
+from benchmarks import harness
+from benchmarks.root_causes_data import World
+
+PEERS = ["dowhy==0.14"]
+ROWS = 2000
+_PATIENCE = 25
+
+
+def _fitter(world, peer):
+    import pandas as pd
+
+    data = pd.DataFrame(world.rows(world.noise(ROWS)))
+    if not peer:
+        import lightgbm  # noqa: F401  Loading libraries is not timed, on either side.
+
+        from whyfor import SCM
+
+        return lambda: SCM.fit(world.edges, data), data
+    import networkx as nx
+    from dowhy import gcm
+
+    gcm.config.disable_progress_bars()
+    gcm.config.set_default_n_jobs(1)
+    gcm.util.general.set_random_seed(0)
+
+    def fit():
+        model = gcm.InvertibleStructuralCausalModel(nx.DiGraph(world.edges))
+        gcm.auto.assign_causal_mechanisms(model, data)
+        gcm.fit(model, data)
+        return model
+
+    return fit, data
+
+
+def _leaders(model, world, rows, peer, **options):
+    import pandas as pd
+
+    if not peer:
+        from whyfor import attribute_anomaly
+
+        return attribute_anomaly(model, world.target, rows).top
+    from dowhy import gcm
+
+    found = gcm.attribute_anomalies(model, world.target, pd.DataFrame(rows), **options)
+    return pd.DataFrame(found).idxmax(axis=1).tolist()
+
+
+def fit_job(curved, is_peer):
+    """Returns the mean squared error on new rows, over the nodes with parents. The floor is 1."""
+    world = World(10, curved, 0)
+    fit, _ = _fitter(world, is_peer)
+    new = world.rows(world.noise(ROWS))
+
+    def timed():
+        model, errors = fit(), []
+        for node in sorted({child for _, child in world.edges}):
+            if is_peer:
+                inputs = np.column_stack([new[p] for p in sorted(model.graph.predecessors(node))])
+                fitted = model.causal_mechanism(node).prediction_model.predict(inputs).ravel()
+            else:
+                parents = model.parent_values(node, new)
+                fitted = model.mechanisms[node].evaluate(parents, np.zeros(ROWS))
+            errors.append(np.mean((new[node] - fitted) ** 2))
+        return float(np.mean(errors))
+
+    return timed
+
+
+def anomaly_job(curved, is_peer):
+    world = World(10, curved, 0)
+    model, rows = _fitter(world, is_peer)[0](), world.faults(1)[0]
+    return lambda: _leaders(model, world, rows, is_peer)
+
+
+def change_job(curved, is_peer):
+    """The noise of the target's first parent rises by 1."""
+    import pandas as pd
+
+    world = World(10, curved, 0)
+    (fit, before), noise = _fitter(world, is_peer), world.noise(ROWS)
+    noise[world.terms[-1][0][0]] += 1
+    model, after = fit(), pd.DataFrame(world.rows(noise))
+    if not is_peer:
+        from whyfor import attribute_change
+
+        return lambda: attribute_change(model, world.target, after).top
+    from dowhy import gcm
+
+    def timed():
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.alarm(_PATIENCE)
+        try:
+            found = gcm.distribution_change(
+                model, before, after, world.target,
+                difference_estimation_func=lambda old, new: np.mean(new) - np.mean(old),
+            )  # fmt: skip
+        except KeyboardInterrupt:
+            return "stopped unfinished"
+        signal.alarm(0)
+        return max(found, key=lambda node: abs(found[node]))
+
+    return timed
+
+
+def ranks_job(nodes, curved, graphs, cases, is_peer, light=False):
+    """For each case, whether the faulty node leads and whether the case is clear."""
+    options = {}
+    if is_peer and light:
+        from dowhy.gcm.shapley import ShapleyApproximationMethods, ShapleyConfig
+
+        config = ShapleyConfig(
+            ShapleyApproximationMethods.PERMUTATION, num_permutations=5, n_jobs=1
+        )
+        options = {"num_distribution_samples": 500, "shapley_config": config}
+
+    def timed():
+        found = []
+        for seed in range(graphs):
+            world = World(nodes, curved, seed)
+            model, (rows, faulty, clear) = _fitter(world, is_peer)[0](), world.faults(cases)
+            leaders = _leaders(model, world, rows, is_peer, **options)
+            found += zip(np.equal(leaders, faulty).tolist(), clear.tolist(), strict=True)
+        return found
+
+    return timed
+
+
+def memory_job(curved):
+    import resource
+
+    world = World(100, curved, 0)
+    model = _fitter(world, False)[0]()
+    batches = [world.faults(100)[0] for _ in range(10)]
+    rows = {name: np.concatenate([one[name] for one in batches]) for name in world.names}
+
+    def timed():
+        count = len(_leaders(model, world, rows, False))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        return count, len(model.graph.ancestors(world.target)), round(peak)
+
+    return timed
+
+
+def _shares(found):
+    hits, clear = np.array(found).T
+    return f"{hits.sum()} of {len(hits)}", f"{hits[clear].sum()} of {clear.sum()}"
+
+
+def _ranks():
+    harness.header("Nodes", "Shape", "True cause first", "In clear cases")
+    for nodes in (10, 25, 50):
+        for curved in (False, True):
+            case = {"nodes": nodes, "curved": curved, "graphs": 4, "cases": 25, "is_peer": False}
+            found = ranks_job(**case)()
+            harness.row(nodes, "curved" if curved else "linear", *_shares(found))
+
+
+def _peer_ranks():
+    harness.header("Nodes", "Shape", "whyfor", "In clear cases", "DoWhy", "In clear cases")
+    for nodes, curved in ((10, False), (10, True)):
+        case = {"nodes": nodes, "curved": curved, "graphs": 1, "cases": 20, "light": True}
+        theirs = harness.measure(ranks_job, peer=True, repeats=1, is_peer=True, **case).result
+        cells = *_shares(ranks_job(is_peer=False, **case)()), *_shares(theirs)
+        harness.row(nodes, "curved" if curved else "linear", *cells)
+
+
+def _coverage(runs=60):
+    """On a -> b -> c with b = 2a + e, and c = 3b + e or b ** 2 / 4 + e."""
+    import whyfor as wf
+
+    def rows(random, curved, shift=0):
+        a, b, c = random.normal(size=(3, 1000))
+        b = 2 * a + b + shift
+        return {"a": a, "b": b, "c": c + (b**2 / 4 if curved else 3 * b)}
+
+    harness.header("Part of b in", "Shape", "Coverage", "Runs", "93% to 97%")
+    for curved, truths in ((False, (6, 3, 9)), (True, (0.75, 0.25, 0.625))):
+        hits = np.zeros(3, int)
+        for seed in range(runs):
+            random = np.random.default_rng(seed)
+            model = wf.SCM.fit("a -> b -> c", rows(random, curved), seed=seed)
+            found = (
+                wf.attribute_anomaly(model, "c", {"a": 0, "b": 2, "c": 6}, seed=seed),
+                wf.attribute_change(model, "c", rows(random, curved, 1), seed=seed),
+                wf.influence(model, "c", seed=seed),
+            )
+            ends = np.array([one.interval("b") for one in found]).T
+            hits += (ends[0] <= truths) & (truths <= ends[1])
+        for name, count in zip(("An anomaly", "A change", "The variance"), hits, strict=True):
+            harness.row(
+                name, "curved" if curved else "linear", *harness.coverage_cells(count, runs)
+            )
+
+
+def _race(title, job, shapes=(False, True)):
+    for curved in shapes:
+        ours = harness.measure(job, curved=curved, is_peer=False)
+        theirs = harness.measure(job, peer=True, repeats=1, curved=curved, is_peer=True)
+        results = (f"{r:.4f}" if isinstance(r, float) else r for r in (ours.result, theirs.result))
+        name = (
+            f"{title}, {'curved' if curved else 'linear'} ({' against '.join(map(str, results))})"
+        )
+        harness.speed_row(name, ours, "DoWhy", theirs)
+
+
+def _speed():
+    harness.speed_header()
+    _race("Choose and fit", fit_job)
+    _race("One anomaly", anomaly_job)
+
+
+def _change():
+    harness.speed_header()
+    _race("A change", change_job)
+
+
+def _memory():
+    harness.header("Shape", "Rows", "Nodes upstream", "Peak, MB", "Seconds")
+    for curved in (False, True):
+        found = harness.measure(memory_job, repeats=1, curved=curved)
+        harness.row("curved" if curved else "linear", *found.result, found.seconds)
+
+
+def run(*parts):
+    for part in (_ranks, _peer_ranks, _coverage, _speed, _change, _memory):
+        if not parts or part.__name__[1:] in parts:
+            part()
+            print()
