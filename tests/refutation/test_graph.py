@@ -103,3 +103,17 @@ def test_a_limit_on_pairs_is_stated():
     assert "the graph implies more" in check(chain(), WRONG, GraphCheck(pairs=1)).finding
     with pytest.raises(wf.OptionError, match="pairs"):
         GraphCheck(pairs=0)
+
+
+@pytest.mark.parametrize("count", [3, 5])
+def test_confounders_whose_links_cancel_by_chance_are_seldom_taken_for_colliders(count):
+    names, results = [f"W{j}" for j in range(count)], []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        shared = rng.uniform(0.1, 0.7)
+        w = shared**0.5 * rng.normal(size=500) + (1 - shared) ** 0.5 * rng.normal(size=(count, 500))
+        t = rng.random(500) < logistic(0.4 * w.sum(axis=0))
+        data = dict(zip(names, w, strict=True), T=t, Y=t + w.sum(axis=0) + rng.normal(size=500))
+        results.append(check(data, f"{{{' '.join(names)}}} -> {{T Y}}; T -> Y"))
+    assert sum(result.verdict == "refuted" for result in results) <= 1
+    assert any("Related confounders can do that too" in result.finding for result in results)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from whyfor.errors import listing
 from whyfor.estimation import Design, Target
 from whyfor.learners.additive import Terms
 from whyfor.refutation.bias import Strength
@@ -14,6 +15,7 @@ from whyfor.stats.logistic import expit
 _CURVED_ROWS = 20_000
 _ROWS_FOR_A_TERM = 10
 _RIDGE = 1e-10
+_STAND_IN = 0.95
 
 
 class WorkingModel:
@@ -45,6 +47,7 @@ class WorkingModel:
             gram,
             self._inverse @ self._features.cross(shares * outcome),
         )
+        self._blocks |= self._stand_ins(sources)
         contrast = np.zeros(len(gram))
         contrast[: self._leading] = np.diff(design.treatment.basis_at(settings), axis=0)
         self._direction = self._inverse @ contrast
@@ -108,6 +111,24 @@ class WorkingModel:
         rest = sign * math.sqrt(strength.outcome) * residuals
         rest += math.sqrt(1 - strength.outcome) * noise
         return math.sqrt(strength.treatment) * surprise + math.sqrt(1 - strength.treatment) * rest
+
+    def _stand_ins(self, sources: list[str]) -> dict[str, list[int]]:
+        """Sets of covariates that all but repeat each other, such as the dummies of a category.
+
+        Leaving out any one of them loses nothing, so only together do they show their strength.
+        """
+        precision = self._inverse[self._leading :, self._leading :]
+        sizes = np.sqrt(np.abs(precision.diagonal()))
+        groups = {source: frozenset([source]) for source in sources}
+        for i, j in np.argwhere(np.abs(precision) > _STAND_IN * np.outer(sizes, sizes)):
+            if sources[j] not in groups[sources[i]]:
+                joined = groups[sources[i]] | groups[sources[j]]
+                groups |= dict.fromkeys(joined, joined)
+        sets = (sorted(group) for group in dict.fromkeys(groups.values()) if len(group) > 1)
+        return {
+            f"{listing(names, most=4)} together": [j for name in names for j in self._blocks[name]]
+            for names in sets
+        }
 
     def _features_of(self, chosen: slice) -> Blocks:
         design, terms = self._design, self._terms

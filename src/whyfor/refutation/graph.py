@@ -7,6 +7,7 @@ from typing import Any
 from whyfor.errors import check_count, listing
 from whyfor.estimation import Effect
 from whyfor.graph import Independence
+from whyfor.refutation.consequences import suspect
 from whyfor.refutation.implications import Evidence, implications, measured_graph
 from whyfor.refutation.protocol import EffectCheck, Trial
 from whyfor.refutation.repairs import describe, is_costly, repairs
@@ -17,9 +18,7 @@ _SCREENED_ROWS = 10_000
 _MOST_ROWS = 200_000
 _WORTH_ALL_ROWS = 0.02
 _MOST_RETESTS = 5
-_MOST_SUSPECTS = 10
 _MOST_REPAIRS = 20
-_UNREMARKABLE = 0.01
 
 Findings = dict[Independence, Dependence]
 
@@ -29,7 +28,7 @@ class GraphCheck(EffectCheck):
     """Tests up to `pairs` pairs, those with the treatment and the outcome first.
 
     A link between two covariates that are both adjusted for cannot bias the estimate, so it is
-    only inconclusive, unless one of them behaves like a consequence of the treatment.
+    only inconclusive, unless one of them clearly behaves like a consequence of the treatment.
     """
 
     pairs: int = 200
@@ -59,7 +58,7 @@ class GraphCheck(EffectCheck):
         # The failure to lead with is the strongest whose missing arrow could change the estimand.
         serious.sort(key=lambda c: c not in options or not is_costly(options[c]))
         serious = _confirmed(serious, findings, evidence, level)
-        suspicion = _consequence(effect, harmless, evidence)
+        suspicion = suspect(effect.estimand, harmless, list(findings), evidence)
         failed = serious + harmless
 
         scope = f"{count:,} independence{'s' * (count > 1)} tested"
@@ -87,8 +86,9 @@ class GraphCheck(EffectCheck):
             finding += f" {describe(options[serious[0]])}"
         if others := [f"{claim.x} with {claim.y}" for claim in failed[1:]]:
             finding += f" Also linked: {listing(others, most=4)}."
-        if serious or suspicion:
-            finding = " ".join(filter(None, [finding, suspicion]))
+        if suspicion:
+            finding += f" {suspicion.sentence}"
+        if serious or (suspicion and suspicion.is_clear):
             return self.result("refuted", finding, p_value, independences=table)
         finding += " Links between covariates that are adjusted for leave the estimand as it is."
         step = (
@@ -129,34 +129,6 @@ def _confirmed(
             return failed[place:]
         findings[claim] = again
     return failed[_MOST_RETESTS:]
-
-
-def _consequence(effect: Effect, linked: list[Independence], evidence: Evidence) -> str:
-    """A mediator or collider is linked to true confounders, but only by way of its causes."""
-    estimand = effect.estimand
-    nodes = [node for claim in linked for node in (claim.x, claim.y)]
-    # Such a node is linked to every confounder, so it stands in many pairs.
-    for node in sorted(dict.fromkeys(nodes), key=lambda node: -nodes.count(node))[:_MOST_SUSPECTS]:
-        own = [claim for claim in linked if node in (claim.x, claim.y)]
-        if len(own) < min(len(linked), 2):
-            continue
-        for causes in (estimand.treatments, (*estimand.treatments, estimand.outcome)):
-            if all(_vanishes(claim, causes, evidence) for claim in own):
-                role = "collider" if estimand.outcome in causes else "mediator"
-                sign = f"the links of {node} go away, as they would if it"
-                if len(own) == 1:
-                    sign = "that link goes away, as it would if one of the two"
-                return (
-                    f"With {listing(causes)} held fixed {sign} were a {role}, which must not be "
-                    "adjusted for."
-                )
-    return ""
-
-
-def _vanishes(claim: Independence, causes: tuple[str, ...], evidence: Evidence) -> bool:
-    given = tuple(dict.fromkeys([*claim.given, *causes]))
-    before, after = evidence.test(claim), evidence.test(replace(claim, given=given))
-    return after.p_value > _UNREMARKABLE and abs(after.size) < 0.6 * abs(before.size)
 
 
 def _failure(claim: Independence, found: Dependence) -> str:

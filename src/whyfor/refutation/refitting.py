@@ -44,11 +44,18 @@ class Answer:
     def p_same_as(self, other: "Answer", margin: float) -> float:
         """For the hypothesis that the two differ by at most `margin`, as in Hausman (1978)."""
         gap = self.study.wald(self.value - other.value, self.influence - other.influence)
-        # Rounding is the only gap left when the outcome has no noise.
-        excess = abs(gap.value) - margin - 1e-9 * abs(self.value)
+        excess = abs(gap.value) - margin - rounding(self.study, self.value)
         if excess <= 0:
             return 1.0
         return two_sided_p(excess / max(gap.std_error * gap.widening, 1e-300), gap.freedom)
+
+
+def rounding(study: Study, value: float) -> float:
+    """The only error left in an estimate when the outcome has no noise, even if it is zero."""
+    if study.target.scale != "difference":
+        return 1e-9 * abs(value) + 1e-12
+    largest = float(np.nanmax(np.abs(study.design.outcome)))
+    return 1e-9 * abs(value) + 1e-12 * largest / abs(study.target.per or 1)
 
 
 def refit(study: Study, design: Design, estimator: Estimator | None = None) -> Study:

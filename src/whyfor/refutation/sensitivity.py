@@ -22,6 +22,7 @@ from whyfor.refutation.protocol import EffectCheck, Trial
 from whyfor.refutation.refitting import Answer, is_parametric, refit, with_dose
 from whyfor.refutation.result import Refutation
 from whyfor.runtime import generator
+from whyfor.table import match_names
 
 # A difference of d standard deviations is about a risk ratio of exp(0.91 d) (VanderWeele 2017).
 _LOG_RATIO_A_DEVIATION = 0.91
@@ -113,7 +114,8 @@ class Sensitivity(EffectCheck):
             # Ordered by the bias that a copy of each could cause.
             biases = {n: fragility.bias(**asdict(s.hidden(1))) for n, s in strengths.items()}
             return max(biases, key=biases.__getitem__, default=None)
-        if (name := str(self.benchmark)) not in strengths:
+        name = str(self.benchmark)
+        if (name := match_names([name], list(strengths)).get(name, name)) not in strengths:
             hint = suggestion(name, strengths)
             raise OptionError(f"benchmark names {name!r}, which is not adjusted for. {hint}")
         return name

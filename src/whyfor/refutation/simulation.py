@@ -9,7 +9,7 @@ from whyfor.display import number
 from whyfor.estimation import Design, Effect
 from whyfor.estimation.replicates import Replicates
 from whyfor.refutation.protocol import EffectCheck, Trial
-from whyfor.refutation.refitting import is_quick
+from whyfor.refutation.refitting import is_quick, rounding
 from whyfor.refutation.result import Refutation
 from whyfor.runtime import generator
 from whyfor.stats.inference import two_sided_p
@@ -58,8 +58,7 @@ class SimulationCheck(EffectCheck):
         noise = values.std(ddof=1) if errors is None else float(np.median(errors[fitted]))
         expected = 0.0 if self.expects_no_effect else original.value
         margin = noise if self.expects_no_effect else original.std_error
-        # Rounding is the only error left when the outcome has no noise.
-        excess = abs(values.mean() - expected) - margin - 1e-9 * abs(original.value)
+        excess = abs(values.mean() - expected) - margin - rounding(study, original.value)
         p_value = 1.0 if excess <= 0 else two_sided_p(excess * runs**0.5 / max(noise, 1e-300))
         shown = np.array if study.target.scale == "difference" else np.exp
         new_value, right = float(shown(values.mean())), float(shown(expected))

@@ -1,6 +1,7 @@
 """Re-estimate on a random part of the data."""
 
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class Subset(SimulationCheck):
     change = "On a random subset"
 
     def __post_init__(self) -> None:
-        if not 0 < self.fraction < 1:
+        if not (isinstance(self.fraction, Real) and 0 < self.fraction < 1):
             raise OptionError(f"fraction must lie between 0 and 1, not {self.fraction!r}.")
 
     def replicates(self, design: Design, count: int, random: np.random.Generator) -> Replicates:

@@ -130,7 +130,9 @@ def _sections_of(estimate: Estimate, pictures: dict[str, Picture]) -> list[_Sect
 def _usual_groups(effect: Effect, sensitivity: Refutation | None) -> list[_Section]:
     """With no groups asked for, those of the confounder that matters most."""
     column = sensitivity and sensitivity.details.get("benchmark")
-    if not column or len(effect.table.column(column).levels) > MOST_ROWS:
+    if not column or column not in effect.table:
+        return []
+    if len(effect.table.column(column).levels) > MOST_ROWS:
         return []
     try:
         return [_section_of(effect.groups(column))]

@@ -29,6 +29,8 @@ class Dependence:
     p_value: float
     """For independence. NaN if the rows are too few for so many conditions."""
     curved: bool = False
+    trend: float = math.nan
+    """The partial correlation between the variables themselves. For labels, the same as `size`."""
 
 
 class IndependenceTests:
@@ -86,7 +88,7 @@ class _Measure:
             return Dependence(math.nan, math.nan)
         first, second = self._features(x, held), self._features(y, held)
         if not (first.size and second.size):
-            return Dependence(0.0, 1.0)
+            return Dependence(0.0, 1.0, trend=0.0)
         totals = row_products(first * self._weights[:, None], second)
         correlations, squares = totals.sum(axis=0), self._weights**2
         if self._clusters is not None:
@@ -102,16 +104,17 @@ class _Measure:
         variances, directions = np.linalg.eigh(covariance)
         statistic = np.sum((excess @ directions) ** 2 / np.maximum(variances, 1))
         overall = _chi_squared_p(statistic, len(excess))
+        straight = float(correlations[0])
         if len(excess) == 1:
-            return Dependence(float(correlations[0]), overall)
+            return Dependence(straight, overall, trend=straight)
         largest = float(np.linalg.norm(correlations.reshape(first.shape[1], -1), 2))
         if any(self._variables[v].categorical and self._variables[v].levels > 2 for v in (x, y)):
-            return Dependence(largest, overall)
+            return Dependence(largest, overall, trend=largest)
         # Half of the level goes to a plain trend, which most dependence has.
         trend = _chi_squared_p(excess[0] ** 2 / max(covariance[0, 0], 1), 1)
-        curved = bool(overall < trend and largest > 1.5 * abs(correlations[0]))
-        size = largest if curved else float(correlations[0])
-        return Dependence(size, min(1.0, 2 * min(trend, overall)), curved)
+        curved = bool(overall < trend and largest > 1.5 * abs(straight))
+        size = largest if curved else straight
+        return Dependence(size, min(1.0, 2 * min(trend, overall)), curved, straight)
 
     def _condition(self, given: tuple[int, ...]) -> Conditioning:
         return Conditioning([self._variables[j] for j in given], self._weights, self._knots)
