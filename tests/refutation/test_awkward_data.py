@@ -47,3 +47,19 @@ def test_a_benchmark_is_matched_like_any_other_name():
 def test_a_fraction_must_be_a_number():
     with pytest.raises(wf.OptionError, match="fraction"):
         Subset("half")
+
+
+def test_the_e_value_of_a_slope_does_not_depend_on_the_units_of_the_dose():
+    w, dose, noise = np.random.default_rng(0).normal(size=(3, 500))
+    metres, centimetres = (
+        analysis(
+            {"W": w, "T": unit * (w + dose), "Y": dose + w + noise},
+            "W",
+            method="regression",
+            checks="sensitivity",
+        ).checks[0]
+        for unit in (1, 100)
+    )
+    for key in ("e_value", "e_value_interval"):
+        assert centimetres.details[key] == pytest.approx(metres.details[key])
+    assert "The E-value, from T" in metres.evidence[-1]

@@ -182,8 +182,12 @@ def _evidence(details: dict[str, Any], effect: Effect) -> list[Block]:
         blocks += [f"At worst, by its strength against {details['benchmark']}:", Grid(header, rows)]
     if "e_value" in details:
         rough = "" if effect.study.design.has_binary_outcome else "about "
+        target, step = effect.study.target, ""
+        if target.per is not None:
+            start, end = map(effect.study.design.treatment.describe, target.settings)
+            step = f", from {start} to {end},"
         blocks.append(
-            f"The E-value is {rough}{number(details['e_value'], 1)}, and "
+            f"The E-value{step} is {rough}{number(details['e_value'], 1)}, and "
             f"{number(details['e_value_interval'], 1)} for the interval: the risk ratio with both "
             "the treatment and the outcome that a confounder would need."
         )
@@ -203,6 +207,8 @@ def _e_values(study: Study, value: float, nearest: float) -> dict[str, float]:
     else:
         seen = design.observed
         spread = math.sqrt(np.cov(design.outcome[seen], aweights=design.weights[seen]))
+        # A slope is taken over its two settings, or the dose's units would decide the figure.
+        spread /= abs(study.target.per or 1)
         logarithms = (
             _LOG_RATIO_A_DEVIATION * value / spread,
             _LOG_RATIO_A_DEVIATION * nearest / spread,
