@@ -144,4 +144,4 @@ except wf.Error as error:
     print(error)
 """
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "whyfor[predict]" in finished.stdout, finished.stderr
+    assert "[predict]" in finished.stdout, finished.stderr

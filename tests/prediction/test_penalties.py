@@ -82,6 +82,10 @@ def test_a_penalty_that_could_only_be_zero_is_refused():
     with pytest.raises(wf.DataError, match="never varies"):
         for _ in range(50):
             penalty(outputs, y, {"a": y})
+    penalty = wp.VREx("e")
+    with pytest.raises(wf.DataError, match="nothing to compare"):
+        for _ in range(50):
+            penalty(outputs, y, {"e": 0 * y})
     with pytest.raises(wf.GraphError, match="nothing to enforce"):
         wp.CACM(wf.constraints("c -> {y a}", causal="c", label="y", attributes="a"))
 

@@ -9,6 +9,7 @@ import pytest
 import sklearn
 from scipy import sparse
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -111,6 +112,43 @@ def test_never_worse_than_dropping_the_column(shift, make, agreement, words):
     np.testing.assert_allclose(model.predict_proba(new[["cause", "a"]]), dropped, atol=1e-4)
     assert model.remedies_["a"].action == "drop"
     assert words in model.remedies_["a"].reason
+
+
+def test_a_forest_that_ignores_weights_gets_thinned_rows():
+    model = wf.StableClassifier(CAUSAL, RandomForestClassifier(10)).fit(*TRAIN)
+    assert model.remedies_["a"].action == "thinning"
+    assert model.score(*TEST) > 0.68
+
+
+@pytest.mark.parametrize("kind", ["codes", "skewed"])
+def test_numeric_codes_and_skewed_quantities_are_balanced(kind):
+    def recode(X, y):
+        rng = np.random.default_rng(0)
+        codes, skewed = (
+            2 * rng.integers(0, 12, len(y)) + X.a,
+            np.exp(3 * X.a + 2 * rng.normal(size=len(y))),
+        )
+        return X[["cause"]].assign(a=codes if kind == "codes" else skewed), y
+
+    assert wf.StableClassifier(CAUSAL).fit(*recode(*TRAIN)).score(*recode(*TEST)) > 0.74
+
+
+def test_a_numeric_attribute_costs_a_regression_little_beside_dropping_it():
+    x, error, own = np.random.default_rng(0).normal(size=(3, 2_000))
+    X, y = pd.DataFrame({"x": x, "a": x + error + 2 * own}), x + error
+    assert wf.StableRegressor(CAUSAL).fit(X, y).score(X.assign(a=-X.a), y) > 0.44
+
+
+def test_a_copy_with_gaps_is_found_and_routing_reaches_a_pipeline():
+    (X, y), learner = TRAIN, make_pipeline(StandardScaler(), LogisticRegression())
+    gappy = X.assign(a=X.a.mask(X.index % 50 == 0)).to_numpy()
+    model = wf.StableClassifier(wf.constraints({"a": "confounded"})).fit(gappy, y, X.a)
+    assert model.remedies_["a"].dropped == ("column 2",)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = wf.StableClassifier(CAUSAL, learner).fit(X, y)
+    X, y = X[(X.a == 1) | (y == 0)], y[(X.a == 1) | (y == 0)]
+    cells = pd.Series(model.predict(X) == y).groupby([y, X.a.to_numpy()]).mean()
+    assert model.score(X, y, attributes=X) == pytest.approx(cells.mean())
 
 
 def test_thin_overlap_is_still_used_where_dropping_leaves_a_proxy():
@@ -253,6 +291,8 @@ def test_adult_with_the_correlation_flipped(monkeypatch, request):
         (lambda X, y: wf.StableClassifier(CAUSAL).fit(X, y, X.a.to_numpy()), "names"),
         (lambda X, y: wf.StableClassifier(CAUSAL).fit(X, y, X[:9]), "9 rows"),
         (lambda X, y: wf.StableClassifier(CAUSAL).fit(X, y[:9]), "y has 9"),
+        (lambda X, y: wf.StableClassifier(CAUSAL).fit(X.to_dict(), y), "not dict"),
+        (lambda X, y: wf.StableClassifier(CAUSAL).fit(X.assign(label=y), y), "is the label"),
         (lambda X, y: wf.StableClassifier(CAUSAL).fit(X, 0 * y), "one class"),
         (lambda X, y: wf.StableClassifier(CAUSAL).fit(X, X.cause), "StableRegressor"),
         (lambda X, y: wf.StableClassifier(CAUSAL).fit(X.assign(a=X.a.shift()), y), "missing in 1"),

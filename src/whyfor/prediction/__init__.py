@@ -94,7 +94,7 @@ def __getattr__(name: str) -> Any:
         if (error.name or "").partition(".")[0] != "torch":
             raise
         raise NeedsTorch(
-            f"{name} needs PyTorch. Install the predict extra: pip install 'whyfor[predict]'. "
+            f"{name} needs PyTorch. Install the predict extra: pip install '.[predict]'. "
             "For tables, StableClassifier and StableRegressor work without it."
         ) from None
 

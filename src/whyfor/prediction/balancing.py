@@ -78,7 +78,7 @@ class Balancing(Result):
 def balance(constraints: Constraints, labels: Any, attributes: Any) -> Balancing:
     """Weights and offsets for the attributes where the graph and the overlap make them right."""
     label = read_either_labels(labels, as_constraints(constraints).label)
-    columns = read_attributes(attributes, constraints.columns, len(labels), constraints.environment)
+    columns = read_attributes(attributes, constraints.columns, label, constraints.environment)
     return balance_columns(constraints, label, columns)
 
 
@@ -188,7 +188,7 @@ def _probabilities(target: np.ndarray, width: int, columns: list[Column]) -> np.
     # Half a row keeps the offset of an unseen class finite, in proportion to its frequency.
     floor = 0.5 * np.maximum(counts.sum(axis=0), 1) / len(target) / sizes
     probabilities = np.maximum(counts / sizes, floor)[groups]
-    quantities = [column.values for column in columns if not is_discrete(column)]
+    quantities = [_normal_scores(column.values) for column in columns if not is_discrete(column)]
     for group in range(len(counts) if quantities else 0):
         rows, present = np.flatnonzero(groups == group), np.flatnonzero(counts[group])
         inside = [values[rows] for values in quantities]
@@ -199,6 +199,14 @@ def _probabilities(target: np.ndarray, width: int, columns: list[Column]) -> np.
             fit = fit_logistic(blocks, codes, np.ones(len(rows)), len(present))
             probabilities[np.ix_(rows, present)] = fit.probabilities
     return probabilities
+
+
+def _normal_scores(values: np.ndarray) -> np.ndarray:
+    """Ranks on a normal scale, so that a skewed quantity balances as well as its logarithm."""
+    from scipy.special import ndtri
+
+    _, levels, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return ndtri((sizes.cumsum() - sizes / 2) / len(values))[levels]
 
 
 def spline_knots(values: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from whyfor.errors import DataError, OptionError
 from whyfor.prediction import kernels
 from whyfor.prediction.independence import Constraints, environment_of
 from whyfor.prediction.networks import with_features
-from whyfor.prediction.penalty import Batch, Penalty, Setting, Strength
+from whyfor.prediction.penalty import PATIENCE, Batch, Penalty, Setting, Strength
 
 _USUAL_WARMUP = 500
 _MMD_GAMMAS = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
@@ -40,6 +40,7 @@ class AcrossEnvironments(Penalty):
         super().__init__(strength)
         self.environment = environment_of(environment, type(self).__name__)
         self.reads = (self.environment,)
+        self._batches, self._has_compared = 0, False
 
     def prepare(self, setting: Setting) -> None:
         count = len(setting.columns[self.environment].levels)
@@ -48,6 +49,20 @@ class AcrossEnvironments(Penalty):
                 f"{type(self).__name__} compares environments, but {self.environment!r} does not "
                 "divide the rows into two or more groups. Give it as a category."
             )
+
+    def forward(
+        self, outputs: Tensor, labels: Tensor, attributes: Any = None, **more: Any
+    ) -> Tensor:
+        term = super().forward(outputs, labels, attributes, **more)
+        if not self._has_compared:
+            self._has_compared = len(torch.as_tensor(attributes[self.environment]).unique()) > 1
+            self._batches += 1
+            if not self._has_compared and self._batches >= PATIENCE:
+                raise DataError(
+                    f"None of {PATIENCE} batches held two values of {self.environment!r}, so there "
+                    "is nothing to compare. Join the environments' batches before the call."
+                )
+        return term
 
     def places(self, batch: Batch) -> Tensor:
         if self.needs_classes and not batch.classifies:

@@ -10,10 +10,8 @@ from whyfor.prediction import kernels
 from whyfor.prediction.balancing import Balancing, balance_columns
 from whyfor.prediction.independence import SHIFTS, Constraint, Constraints, as_constraints
 from whyfor.prediction.options import check_amount
-from whyfor.prediction.penalty import Batch, Penalty, Setting, Strength, trainer_only
+from whyfor.prediction.penalty import PATIENCE, Batch, Penalty, Setting, Strength, trainer_only
 from whyfor.prediction.rows import MOST_LEVELS, is_discrete, strata, usable_given, varies_within
-
-_PATIENCE = 50
 
 
 class CACM(Penalty):
@@ -61,8 +59,8 @@ class CACM(Penalty):
             first, *rest = (self._weights(batch, self.constraints[name]) for name in self._given)
             weights = sum(rest, first)
         self._batches += 1
-        if self._idle and self._batches >= _PATIENCE:
-            raise _nothing_to_compare(self.constraints[min(self._idle)], f"in {_PATIENCE} batches")
+        if self._idle and self._batches >= PATIENCE:
+            raise _nothing_to_compare(self.constraints[min(self._idle)], f"in {PATIENCE} batches")
         gamma = self.gamma / batch.scale
         # The weights sum to zero, so the kernel's 1 can go, and with it the loss of precision.
         total = (weights * torch.expm1(kernels.squared_distances(outputs) * -gamma)).sum()

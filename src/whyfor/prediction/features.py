@@ -20,7 +20,10 @@ def is_frame(X: Any) -> bool:
 def as_features(X: Any) -> Any:
     if is_frame(X):
         return X
-    return sparse.csr_matrix(X) if sparse.issparse(X) else np.asarray(X)
+    features = sparse.csr_matrix(X) if sparse.issparse(X) else np.asarray(X)
+    if not features.ndim:
+        raise DataError(f"X must be a frame in memory or an array, not {type(X).__name__}.")
+    return features
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
@@ -40,24 +43,34 @@ def copies_of(X: Any, attribute: Column) -> list[int]:
     """The columns that vary, and are only the attribute: as it is, rescaled or one-hot."""
     if not is_frame(X) and X.ndim != 2:
         return []
-    order = np.argsort(attribute.values, kind="stable")
-    tied = np.diff(attribute.values[order]) == 0
-    if is_discrete(attribute) and tied.mean() < 0.5:
-        # With hardly a level repeated, every column would pass for a copy.
-        return []
     if (table := _table(X)) is not None:
         X = np.column_stack([_values_or_zeros(table, name) for name in table.names])
-    ordered = X[order].astype(float)
-    if not sparse.issparse(ordered):
-        ordered = np.nan_to_num(ordered, nan=-1e300)
-    steps = ordered[1:] - ordered[:-1]
+    order = np.argsort(attribute.values, kind="stable")
+    ordered, values, discrete = (
+        X[order].astype(float),
+        attribute.values[order],
+        is_discrete(attribute),
+    )
+    found = _follows(ordered, values, discrete)
+    for j in [] if sparse.issparse(X) else np.flatnonzero(np.isnan(ordered).any(axis=0)):
+        known = ~np.isnan(ordered[:, j])
+        found[j] = (
+            known.mean() > 0.5 and _follows(ordered[known, j, None], values[known], discrete)[0]
+        )
+    return np.flatnonzero(found).tolist()
+
+
+def _follows(ordered: Any, values: np.ndarray, discrete: bool) -> np.ndarray:
+    """Which columns are a function of the sorted `values`."""
+    tied, steps = np.diff(values) == 0, ordered[1:] - ordered[:-1]
     rises, falls, strays = (
         np.asarray(found.sum(axis=0)).ravel() > 0
         for found in (steps > 0, steps < 0, steps[tied] != 0)
     )
-    # Any column is some function of a quantity with no ties, so there it must be monotone.
-    follows = rises | falls if is_discrete(attribute) else rises ^ falls
-    return np.flatnonzero(follows & ~strays).tolist()
+    # Any column is some function of values that seldom repeat, so there it must be monotone.
+    if 2 * tied.sum() >= len(tied):
+        return (rises | falls) & ~strays
+    return (rises ^ falls) & ~strays & (not discrete)
 
 
 def _values_or_zeros(table: Table, name: str) -> np.ndarray:

@@ -94,7 +94,7 @@ class Fit(Result):
         )
         label = read_labels(rows.labels, name, self.classes)
         reads = () if rows.attributes is None else self.reads
-        columns = read_attributes(rows.attributes, reads, len(rows), place)
+        columns = read_attributes(rows.attributes, reads, label, place)
         score = Scorer(constraints, label, columns)
         chosen, plain = (
             score(self._predictions(n, rows.inputs)) for n in (self.network, self.plain)

@@ -174,9 +174,7 @@ def learn_generator(
     """Learn to change one attribute of an input and keep the rest. No paired rows are needed."""
     constraints, device = as_constraints(constraints), choose_device(device)
     label = read_either_labels(data.labels, constraints.label)
-    columns = read_attributes(
-        data.attributes, constraints.columns, len(data), constraints.environment
-    )
+    columns = read_attributes(data.attributes, constraints.columns, label, constraints.environment)
     with seeded(seed, "generator", device):
         inputs = as_inputs(data.inputs)[0].to(device)
         return _learn(inputs, {**columns, label.name: label}, constraints, attribute, steps)

@@ -64,8 +64,8 @@ def split(
     name, place = (constraints.label, constraints.environment) if constraints else ("label", None)
 
     def part(rows: Rows, inputs: Tensor) -> Part:
-        columns = read_attributes(rows.attributes, reads, len(rows), place)
-        return Part(inputs, read_labels(rows.labels, name, classes), columns)
+        label = read_labels(rows.labels, name, classes)
+        return Part(inputs, label, read_attributes(rows.attributes, reads, label, place))
 
     whole = part(data, inputs)
     if isinstance(validation, Rows):

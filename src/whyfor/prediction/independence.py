@@ -230,7 +230,8 @@ class _Search:
         graph, label = self.graph, self.label
         rest = [name for name in given if name != label]
         if label in given:
-            shift = "causal" if attribute in graph.descendants(label) else "selected"
+            selected = graph.selected and attribute not in graph.descendants(label)
+            shift = "selected" if selected else "causal"
             path = graph.open_path(self.causal, attribute, rest)
             return shift, f"{label} must be held fixed, to close {path}."
         link = graph.open_path(label, attribute, given)

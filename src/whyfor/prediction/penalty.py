@@ -16,6 +16,9 @@ from whyfor.prediction.options import check_amount
 from whyfor.prediction.rows import Columns
 from whyfor.table import Column
 
+PATIENCE = 50
+"""The batches after which a penalty that has had nothing to compare is an error."""
+
 Model = Callable[[Tensor], tuple[Tensor, Tensor | None]]
 """Runs the network on more inputs, and gives outputs and features."""
 

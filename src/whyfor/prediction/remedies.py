@@ -15,7 +15,7 @@ from whyfor.prediction.rows import Columns, only_between_environments
 class Remedy:
     attribute: str
     action: str
-    """ "offset", "weights" or "resampling" to balance it; "drop"; or "none"."""
+    """ "offset", "weights", "resampling" or "thinning" to balance it; "drop"; or "none"."""
     reason: str
     dropped: tuple[str, ...] = ()
     """The columns of X that the learner does not get to see."""
@@ -46,6 +46,7 @@ def choose_remedies(
     columns: Columns,
     balancing: Balancing,
     how: str,
+    keep: bool,
     copies: Mapping[str, tuple[str, ...]],
 ) -> Remedies:
     """`copies` names the columns of X that hold each attribute, and the environment."""
@@ -53,10 +54,12 @@ def choose_remedies(
     for constraint in constraints:
         name = constraint.attribute
         if name in balancing.attributes:
-            # Its column stays, to help read the others, unless new environments bring new values.
+            # Its column may help to read the others, unless new environments bring new values.
             fixed = only_between_environments(constraints, constraint, columns)
             reason = f"Its shift is {constraint.shift}. {balancing.describe()}"
-            items.append(Remedy(name, how, reason, copies[name] if fixed else ()))
+            dropped = () if keep and not fixed else copies[name]
+            reason += f" The learner does not see {listing(dropped)}." * bool(dropped)
+            items.append(Remedy(name, how, reason, dropped))
             continue
         drop, reason = _without_balance(constraints, constraint, columns, balancing)
         if drop and copies[name]:

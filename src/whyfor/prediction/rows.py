@@ -14,6 +14,8 @@ from whyfor.table import Column, Table, as_table
 MOST_LEVELS = 20
 """A numeric attribute with more distinct values than this is a quantity."""
 
+_ROWS_A_CODE = 5
+
 Columns = Mapping[str, Column]
 
 
@@ -92,16 +94,17 @@ def classes_of(labels: Any) -> np.ndarray:
 def read_attributes(
     attributes: Any,
     names: Sequence[str],
-    count: int,
+    label: Column,
     environment: str | None = None,
     otherwise: Any = None,
 ) -> dict[str, Column]:
     """The named columns, from `attributes` or else from the frame `otherwise`.
 
-    Each is a category, or a quantity if it has many numeric values.
+    Each is a category, or a quantity if it has many numeric values that are not mere codes.
     """
     if not names:
         return {}
+    count = len(label.values)
     tables = [_as_table(data, names) for data in (attributes, otherwise) if data is not None]
     if not tables:
         raise DataError(f"Training needs {quoted(names)} for each row. Pass them as attributes.")
@@ -120,8 +123,24 @@ def read_attributes(
                 "own, or drop them."
             )
         few = len(np.unique(column.values)) <= min(MOST_LEVELS, max(2, count // 5))
-        columns[name] = column.as_category() if few or name == environment else column
+        coded = few or name == environment or _are_codes(column, label)
+        columns[name] = column.as_category() if coded else column
     return columns
+
+
+def _are_codes(column: Column, label: Column) -> bool:
+    """Whether values repeat, and the label jumps between neighbouring ones by more than chance."""
+    _, levels, sizes = np.unique(column.values, return_inverse=True, return_counts=True)
+    if len(levels) < _ROWS_A_CODE * len(sizes) or len(sizes) < 3:
+        return False
+    targets = [label.values == k for k in range(len(label.levels))] or [label.values]
+    jumps, chance = 0.0, 0.0
+    for target in targets:
+        # Second differences, so that a steady trend counts for nothing.
+        bends = np.diff(np.bincount(levels, target) / sizes, 2)
+        jumps += np.mean(bends**2 / np.convolve(1 / sizes, [1, 4, 1], "valid"))
+        chance += target.var()
+    return bool(jumps > (1 + 6 / len(sizes) ** 0.5) * chance)
 
 
 def _as_table(data: Any, names: Sequence[str]) -> Table:

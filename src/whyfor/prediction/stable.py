@@ -1,9 +1,10 @@
 """scikit-learn estimators that stay accurate when an attribute's tie to the label shifts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -18,6 +19,7 @@ from whyfor.prediction.rows import (
     Columns,
     as_vector,
     classes_of,
+    is_discrete,
     read_attributes,
     read_labels,
     strata,
@@ -29,6 +31,7 @@ from whyfor.table import Column, as_table
 # Below this share of effective rows, balancing must prove itself against dropping the column.
 _THIN = 0.3
 _FOLDS = 3
+_FEWEST_THINNED = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,7 @@ class _Plan:
     remedies: Remedies
     balancing: Balancing
     mask: Mask
+    how: str
 
 
 class _Stable(BaseEstimator):
@@ -58,9 +62,11 @@ class _Stable(BaseEstimator):
                 raise DataError("The labels are quantities, not classes. Use StableRegressor.")
         label, columns = self._read(X, y, attributes)
         balancing = balance_columns(constraints, label, columns)
-        plan = self._plan(X, columns, balancing)
-        if balancing.attributes and balancing.effective_share < _THIN:
-            plan = self._better_of(plan, X, label, columns)
+        if is_frame(X) and label.name in as_table(X):
+            raise DataError(f"X has a column {label.name!r}, which is the label. Take it out.")
+        plan = self._best_of(
+            self._candidates(X, label, columns, balancing), X, label, columns, balancing
+        )
         self.remedies_, self._mask = plan.remedies, plan.mask
         self.learner_ = self._learn(plan, X, label, np.arange(len(label.values)))
         return self
@@ -76,7 +82,13 @@ class _Stable(BaseEstimator):
             if sample_weight is not None:
                 raise OptionError("Score with sample_weight or with attributes, not with both.")
             label, columns = self._read(as_features(X), y, attributes)
-            sample_weight = balance_columns(self.constraints, label, columns).weights
+            balancing = balance_columns(self.constraints, label, columns)
+            sample_weight = balancing.weights
+            tied = [c.attribute for c in self.constraints if c.shift in ("causal", "selected")]
+            if set(tied) & set(balancing.refused):
+                # Too little overlap to balance: count the combinations that do occur alike.
+                cells = strata([label, *(columns[name] for name in tied)], len(label.values))
+                sample_weight = 1 / np.bincount(cells)[cells]
         mixin = ClassifierMixin if isinstance(self, ClassifierMixin) else RegressorMixin
         return mixin.score(self, X, y, sample_weight)
 
@@ -111,9 +123,12 @@ class _Stable(BaseEstimator):
         count = len(as_vector(y, "y"))
         if X.shape[0] != count:
             raise DataError(f"X has {X.shape[0]:,} rows, and y has {count:,}.")
-        return label, read_attributes(attributes, names, count, place, X if is_frame(X) else None)
+        return label, read_attributes(attributes, names, label, place, X if is_frame(X) else None)
 
-    def _plan(self, X: Any, columns: Columns, balancing: Balancing) -> _Plan:
+    def _candidates(
+        self, X: Any, label: Column, columns: Columns, balancing: Balancing
+    ) -> list[_Plan]:
+        """The remedies worth comparing, with the safest first."""
         width = X.shape[1] if len(X.shape) > 1 else 0
         names = as_table(X).names if is_frame(X) else tuple(f"column {j}" for j in range(width))
         attributes, copies = {c.attribute for c in self.constraints}, {}
@@ -121,43 +136,63 @@ class _Stable(BaseEstimator):
             # What is constant within environments, such as a site's size, may be a real cause.
             found = copies_of(X, column) if name in attributes else []
             copies[name] = tuple(n for j, n in enumerate(names) if n == name or j in found)
-        how = "resampling" if self._weight_option(balancing.weights) is None else "weights"
-        how = "offset" if self.learner is None and balancing.offsets is not None else how
-        remedies = choose_remedies(self.constraints, columns, balancing, how, copies)
-        dropped = {name for remedy in remedies for name in remedy.dropped}
-        mask = Mask.of(X, [j for j, name in enumerate(names) if name in dropped])
-        return _Plan(remedies, balancing, mask)
 
-    def _better_of(self, balanced: _Plan, X: Any, label: Column, columns: Columns) -> _Plan:
-        """Cross-validate balancing against dropping, on the balanced rows."""
-        balancing, count = balanced.balancing, len(label.values)
+        def plan(balancing: Balancing, how: str, keep: bool = False) -> _Plan:
+            remedies = choose_remedies(self.constraints, columns, balancing, how, keep, copies)
+            dropped = {name for remedy in remedies for name in remedy.dropped}
+            mask = Mask.of(X, [j for j, name in enumerate(names) if name in dropped])
+            return _Plan(remedies, balancing, mask, how)
+
+        weights, share = balancing.weights, balancing.effective_share
+        how = "resampling" if self._weight_option(weights) is None else "weights"
+        how = "offset" if self.learner is None and balancing.offsets is not None else how
+        if not balancing.attributes:
+            return [plan(balancing, how)]
+        # Only counted ratios cut the tie exactly. A learner shown the column finds any remainder.
+        exact = all(is_discrete(c) for c in (label, *(columns[n] for n in balancing.attributes)))
+        plans = [plan(balancing, how, keep=exact and how == "offset")]
+        if self.learner is not None:
+            # A learner that fits every row, as a deep tree does, takes no notice of weights.
+            if weights.sum() / weights.max() >= _FEWEST_THINNED:
+                plans.append(plan(balancing, "thinning"))
+            if exact and any(copies[name] for name in balancing.attributes):
+                plans.append(plan(balancing, how, keep=True))
+        if share >= _THIN:
+            return plans
         why = (
-            f"the overlap is thin ({balancing.effective_share:.0%} of the rows' information), and "
-            "balancing did not beat dropping it in cross-validation."
+            f"the overlap is thin ({share:.0%} of the rows' information), and balancing did not "
+            "beat dropping it in cross-validation."
         )
         refused = {**balancing.refused, **dict.fromkeys(balancing.attributes, why)}
-        none = replace(
-            balancing, attributes=(), weights=np.ones(count), offsets=None, refused=refused
-        )
-        plans = [balanced, self._plan(X, columns, none)]
+        none = Balancing((), (), np.ones(len(weights)), None, refused)
+        return [plan(none, "weights"), *plans]
+
+    def _best_of(
+        self, plans: list[_Plan], X: Any, label: Column, columns: Columns, balancing: Balancing
+    ) -> _Plan:
+        """Cross-validate on the balanced rows. A later plan must win by two standard errors."""
+        if len(plans) == 1:
+            return plans[0]
+        count = len(label.values)
         groups = strata([label, *(columns[name] for name in balancing.attributes)], count)
         folds = np.empty(count, int)
         order = np.lexsort((generator(self.seed, "folds").random(count), groups))
         folds[order] = np.arange(count) % _FOLDS
-        classifies, losses = bool(label.levels), np.empty((len(plans), count))
+        losses = np.empty((len(plans), count))
 
-        def test(job: tuple[int, int]) -> None:
+        def test(job: tuple[int, ...]) -> None:
             plan, rows = plans[job[0]], np.flatnonzero(folds == job[1])
             model = self._learn(plan, X, label, np.flatnonzero(folds != job[1]))
-            errors = (
-                _predictions(model, plan.mask(take_rows(X, rows)), self._classes)
-                - label.values[rows]
-            )
-            losses[job[0], rows] = errors != 0 if classifies else errors**2
+            predicted = _predictions(model, plan.mask(take_rows(X, rows)), self._classes)
+            errors = predicted - label.values[rows]
+            losses[job[0], rows] = errors != 0 if label.levels else errors**2
 
         parallel_map(test, list(np.ndindex(len(plans), _FOLDS)))
-        gains = balancing.weights * (losses[1] - losses[0])
-        return plans[0] if gains.mean() > gains.std() / np.sqrt(count) else plans[1]
+        best = 0
+        for other in range(1, len(plans)):
+            gains = balancing.weights * (losses[best] - losses[other])
+            best = other if gains.mean() > 2 * gains.std() / np.sqrt(count) else best
+        return plans[best]
 
     def _weight_option(self, weights: np.ndarray) -> dict[str, np.ndarray] | None:
         """The argument that hands weights to the learner, or None if it takes none."""
@@ -168,11 +203,12 @@ class _Stable(BaseEstimator):
 
     def _learn(self, plan: _Plan, X: Any, label: Column, rows: np.ndarray) -> Any:
         weights, offsets = plan.balancing.weights[rows], plan.balancing.offsets
-        options = self._weight_option(weights)
+        options = None if plan.how == "thinning" else self._weight_option(weights)
         if options is None:
-            # Systematic resampling keeps each row's count within one of its weight.
+            # Systematic resampling keeps each row's count within one of its share.
+            size = int(weights.sum() / weights.max()) if plan.how == "thinning" else len(rows)
             rows = rows[np.argsort(weights, kind="stable")]
-            marks = (np.arange(len(rows)) + 0.5) / len(rows) * weights.sum()
+            marks = (np.arange(size) + 0.5) / size * weights.sum()
             rows = rows[np.searchsorted(np.sort(weights).cumsum(), marks)]
             rows = generator(self.seed, "resampling").permutation(rows)
         X, target = plan.mask(take_rows(X, rows)), label.values[rows]
@@ -181,7 +217,10 @@ class _Stable(BaseEstimator):
                 return Trees.fit(X, target, len(label.levels), self.seed, weights=weights)
             return Trees.fit(X, target, len(label.levels), self.seed, offsets=offsets[rows])
         model = seeded_copy(self.learner, self.seed)
-        model.fit(X, self.classes_[target.astype(int)] if label.levels else target, **options or {})
+        # Routing would refuse the step__sample_weight by which a pipeline gets its weights.
+        with config_context(enable_metadata_routing=False):
+            labels = self.classes_[target.astype(int)] if label.levels else target
+            model.fit(X, labels, **options or {})
         return model
 
 
