@@ -4,6 +4,7 @@ After Mahajan, Tople and Sharma (2021), "Domain generalization using causal matc
 """
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 
 import torch
@@ -43,11 +44,13 @@ class Counterfactual(Paired):
     """
 
     usual = 0.3
+    applies_strength = True
 
+    @abstractmethod
     def copies(self, batch: Batch) -> Tensor:
-        raise NotImplementedError
+        """The batch's inputs with an attribute changed."""
 
-    def term(self, batch: Batch) -> Tensor:
+    def measure(self, batch: Batch) -> Tensor:
         with torch.no_grad():
             copies = self.copies(batch)
         outputs, features = batch.rerun(copies)

@@ -130,12 +130,13 @@ class GroupDRO(AcrossEnvironments):
     """Moves weight to the environments that do worst (Sagawa et al., 2020), at rate `strength`."""
 
     usual = 0.01
+    applies_strength = True
 
     def __init__(self, environment: Constraints | str, strength: Strength = None) -> None:
         super().__init__(environment, strength)
         self._log_weights: dict[Any, float] = {}
 
-    def term(self, batch: Batch) -> Tensor:
+    def measure(self, batch: Batch) -> Tensor:
         names = self.places(batch).unique().tolist()
         risks = _averages(self.members(batch), batch.losses)
         # Steps are relative to the mean, so that an environment loses nothing by missing a batch.

@@ -154,7 +154,7 @@ class Balance(Penalty):
             replace(batch, offsets=values) if batch.classifies else replace(batch, weights=values)
         )
 
-    def term(self, batch: Batch) -> Tensor:
+    def measure(self, batch: Batch) -> Tensor:
         if batch.rows is None:
             raise trainer_only(self, "For your own loop, balance() gives the offsets and weights.")
         return batch.outputs.new_zeros(())

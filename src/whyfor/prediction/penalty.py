@@ -1,5 +1,6 @@
 """What every method shares: a batch, and a term to add to its loss."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -118,7 +119,7 @@ class Setting:
     learning_rate: float
 
 
-class Penalty(nn.Module):
+class Penalty(nn.Module, ABC):
     """A term to add to the mean loss of a batch. A new method overrides `measure`.
 
     `strength` multiplies it. The trainer tries each of several strengths, by default a tenth
@@ -127,6 +128,8 @@ class Penalty(nn.Module):
 
     usual: ClassVar[float] = 1.0
     factors: ClassVar[tuple[float, ...]] = (0.1, 1.0, 10.0)
+    applies_strength: ClassVar[bool] = False
+    """Whether `measure` uses the strength itself, and so is the whole term."""
     uses_features: bool = False
     reads: tuple[str, ...] = ()
     """The attributes that each batch must come with."""
@@ -174,12 +177,12 @@ class Penalty(nn.Module):
         """A chance to change how the trainer computes the batch's loss."""
         return batch
 
+    @abstractmethod
     def measure(self, batch: Batch) -> Tensor:
         """The penalty at a strength of 1."""
-        raise NotImplementedError
 
     def term(self, batch: Batch) -> Tensor:
-        return self.chosen_strength() * self.measure(batch)
+        return self.measure(batch) * (1.0 if self.applies_strength else self.chosen_strength())
 
     def chosen_strength(self) -> float:
         if self.strength is None:
