@@ -9,7 +9,10 @@ import statsmodels.formula.api as smf
 from causaldata import nhefs
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn import config_context
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from support import adjusted, case_b, effect, logistic, shared
 
 import whyfor as wf
@@ -121,6 +124,16 @@ def test_scikit_learn_learners_agree_with_the_built_in_linear_models():
         effect(data, method=m, weights="w") for m in (AIPW("linear", "linear"), outside)
     )
     assert (theirs.value, theirs.std_error) == pytest.approx((ours.value, ours.std_error), rel=1e-6)
+
+
+def test_a_pipeline_gets_the_weights_even_under_metadata_routing(monkeypatch):
+    monkeypatch.setenv("WHYFOR_THREADS", "1")
+    data = case_b(300).assign(w=lambda d: 1.0 + d.index % 3)
+    piped = AIPW(make_pipeline(StandardScaler(), LinearRegression()), "linear")
+    with config_context(enable_metadata_routing=True):
+        result = effect(data, method=piped, weights="w")
+    expected = effect(data, method=AIPW("linear", "linear"), weights="w")
+    assert result.value == pytest.approx(expected.value)
 
 
 @settings(max_examples=10)

@@ -277,7 +277,7 @@ def test_extrapolation_is_announced():
     ("kind", "options", "reason"),
     [
         ("frontdoor", {"method": "weighting"}, "cannot estimate by the frontdoor strategy"),
-        ("frontdoor", {"among": "treated"}, "among='treated' is not known"),
+        ("frontdoor", {"among": "treated"}, "cannot honour among='treated'"),
         ("frontdoor", {"method": AIPW(normalize=False)}, "no setting normalize"),
         ("mediation", {"hold": 1}, "hold= sets the mediators"),
         ("mediation", {"method": Regression(["m"])}, "Did you mean 'M'"),

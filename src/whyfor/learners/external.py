@@ -55,6 +55,8 @@ def _at_each_setting(copy: _Copy, settings: np.ndarray, new: Covariates) -> np.n
 
 
 def _fit_copy(learner: Any, task: Task, inputs: np.ndarray, rows: np.ndarray) -> _Copy:
+    from sklearn import config_context
+
     name, target = type(learner).__name__, task.target[rows]
     classifies = hasattr(learner, "predict_proba")
     if classifies and not (task.classes or task.is_binary):
@@ -66,7 +68,9 @@ def _fit_copy(learner: Any, task: Task, inputs: np.ndarray, rows: np.ndarray) ->
     model = seeded_copy(learner, task.seed)
     options = weight_option(model, task.weights[rows])
     try:
-        model.fit(inputs, target.astype(int) if classifies else target, **options)
+        # Weights go to a pipeline's last step by name, which metadata routing would reject.
+        with config_context(enable_metadata_routing=False):
+            model.fit(inputs, target.astype(int) if classifies else target, **options)
     except ValueError as error:
         raise DataError(f"{name} could not model {task.name}: {error}") from error
     return _Copy(model, np.unique(target).astype(int) if classifies else None, task.classes)
