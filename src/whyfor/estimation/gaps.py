@@ -90,15 +90,11 @@ def empty_corner(
         np.unique(np.where(q < sample[-1, j], q, sample[0, j])) for j, q in enumerate(quantiles)
     ]
     columns, cut = np.repeat(np.arange(width), list(map(len, cuts))), np.concatenate(cuts)
-    both = np.zeros((2, len(cut), len(cut)))
-    for rows in row_slices(len(matrix), len(cut)):
-        above = (matrix[rows].T[columns] > cut[:, None]).astype(np.float32)
-        own = above[:, donors[rows]]
-        both += [own @ own.T, (above * weights[rows].astype(np.float32)) @ above.T]
-    found, shares = (
-        _corners(one, total) for one, total in zip(both, (donors.sum(), 1), strict=True)
-    )
-    shares *= found == 0
+    empty = _corners(take_rows(matrix, donors), columns, cut) == 0
+    empty &= columns != columns[:, None]
+    if not empty.any():
+        return np.zeros(len(matrix), bool)
+    shares = _corners(matrix, columns, cut, weights) * empty
     corner, first, second = np.unravel_index(shares.argmax(), shares.shape)
     if count * shares.max() < _EXPECTED_IN_CORNER:
         return np.zeros(len(matrix), bool)
@@ -106,7 +102,13 @@ def empty_corner(
     return (sides[0] == (corner < 2)) & (sides[1] == (corner == 0))
 
 
-def _corners(above_both: np.ndarray, total: float) -> np.ndarray:
-    """Totals above both cuts, above the first only, and above neither."""
-    above = np.diag(above_both)[:, None]
-    return np.array([above_both, above - above_both, total - above - above.T + above_both])
+def _corners(
+    matrix: np.ndarray, columns: np.ndarray, cut: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """For each pair of cuts, the rows above both, above the first only, and above neither."""
+    both = np.zeros((len(cut), len(cut)))
+    for rows in row_slices(len(matrix), len(cut)):
+        over = (matrix[rows].T[columns] > cut[:, None]).astype(np.float32)
+        both += (over if weights is None else over * weights[rows].astype(np.float32)) @ over.T
+    above, total = np.diag(both)[:, None], len(matrix) if weights is None else weights.sum()
+    return np.array([both, above - both, total - above - above.T + both])

@@ -51,6 +51,7 @@ class Overlap:
 
     def __init__(self, design: Design, probabilities: np.ndarray | None = None) -> None:
         self._design, self._probabilities = design, probabilities
+        self._log_odds: dict[tuple[bytes, int], np.ndarray] = {}
         self._models: dict[bytes | int, tuple[Terms, np.ndarray]] = {}
 
     def of(self, population: Population, settings: np.ndarray, local: bool = False) -> Support:
@@ -165,7 +166,9 @@ class Overlap:
             )
             fit[0] += np.log(second.sum() / len(drawn[1]) * len(drawn[0]) / first.sum())
             self._models[key] = terms, fit
-        log_odds = self._predict(*self._models[key], rows)
+        if (key, len(rows)) not in self._log_odds:
+            self._log_odds[key, len(rows)] = self._predict(*self._models[key], rows)
+        log_odds = self._log_odds[key, len(rows)]
         return expit(log_odds if flipped else -log_odds)
 
     def _predict(self, terms: Terms, coefficients: np.ndarray, rows: np.ndarray) -> np.ndarray:
