@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from whyfor.cli.identify import Several
-from whyfor.cli.inputs import FileOptions
+from whyfor.cli.inputs import FileOptions, Several
 from whyfor.cli.output import show
 from whyfor.files import output_path, write_whole
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from whyfor.cli.identify import Several, with_choices
-from whyfor.cli.inputs import FileOptions, Names, load_graph
+from whyfor.cli.identify import with_choices
+from whyfor.cli.inputs import FileOptions, Names, Several, load_graph
 from whyfor.cli.output import show
 from whyfor.errors import OptionError
 

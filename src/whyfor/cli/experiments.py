@@ -7,8 +7,7 @@ from typing import Any
 
 from cyclopts import Parameter
 
-from whyfor.cli.identify import Several
-from whyfor.cli.inputs import FileOptions
+from whyfor.cli.inputs import FileOptions, Several
 from whyfor.cli.output import show_blocks
 
 _COLUMNS = ("outcome", "treatment", "unit", "time", "cohort", "score", "weights", "cluster")

@@ -1,17 +1,13 @@
 """whyfor identify"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from cyclopts import Parameter
-
-from whyfor.cli.inputs import Names, load_graph
+from whyfor.cli.inputs import Names, Several, load_graph
 from whyfor.cli.output import show
 from whyfor.errors import OptionError, choose
 
 if TYPE_CHECKING:
     from whyfor.identification import Identifier
-
-Several = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 
 def identify(

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from whyfor.graph import Graph, PartialGraph
 
 Names = Annotated[list[str], Parameter(consume_multiple=True)]
+Several = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 
 @Parameter(name="*", group="Reading the data")

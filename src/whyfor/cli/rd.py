@@ -6,8 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from whyfor.cli.experiments import Outputs, run_design
-from whyfor.cli.identify import Several
-from whyfor.cli.inputs import FileOptions
+from whyfor.cli.inputs import FileOptions, Several
 
 
 def rd(

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from whyfor.cli.experiments import Outputs, run_design
-from whyfor.cli.identify import Several
-from whyfor.cli.inputs import FileOptions
+from whyfor.cli.inputs import FileOptions, Several
 
 
 def synth(

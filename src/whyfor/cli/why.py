@@ -2,16 +2,12 @@
 
 import io
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from cyclopts import Parameter
-
-from whyfor.cli.inputs import FileOptions, load_graph
+from whyfor.cli.inputs import FileOptions, Several, load_graph
 from whyfor.cli.output import show
 from whyfor.errors import OptionError
 from whyfor.files import output_path, write_whole
-
-Several = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 # What a spreadsheet would run as a formula.
 _FORMULA = r"^([=+\-@\t\r])"

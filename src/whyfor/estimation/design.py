@@ -92,10 +92,6 @@ class Design:
             roles={role: tuple(c.take(kept) for c in some) for role, some in self.roles.items()},
         )
 
-    @cached_property
-    def cluster_leverage(self) -> np.ndarray | None:
-        return self.leverage(None)
-
     def leverage(self, balancing: np.ndarray | None) -> np.ndarray | None:
         """How much of its own residual each cluster, or each heavily weighted row, absorbs."""
         if self.clusters is None and balancing is None:

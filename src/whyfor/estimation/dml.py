@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whyfor.errors import DataError
 from whyfor.estimation.aipw import CrossFitted
 from whyfor.estimation.design import Design
 from whyfor.estimation.modifiers import Interactions, choose_modifiers, effect_assumption
 from whyfor.estimation.propensity import population_shares
 from whyfor.estimation.protocol import Fit, Supports
-from whyfor.estimation.sandwich import Sandwich
+from whyfor.estimation.sandwich import Sandwich, determined_treatment
 from whyfor.estimation.target import Target
 from whyfor.learners import Model, cross_fit
 from whyfor.stats.blocks import Blocks, row_products, side_by_side
@@ -64,10 +63,7 @@ class _DMLFit(Fit):
         features = Blocks(len(design), lambda rows: row_products(lines(rows), self._surprise[rows]))
         weights = design.weights * design.observed
         if np.min(weights @ self._surprise**2 / weights.sum()) < 1e-10:
-            raise DataError(
-                f"The covariates determine {treatment.name} exactly, so no model can tell its "
-                "effect from theirs. Take the column that restates the treatment out of the graph."
-            )
+            raise determined_treatment(treatment.name)
         outcome = np.nan_to_num(design.outcome - self._baseline)
         inverse = nested_inverse(features.gram(weights), self._surprise.shape[1])
         coefficients = inverse @ features.cross(weights * outcome)

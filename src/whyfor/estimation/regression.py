@@ -13,7 +13,7 @@ from whyfor.estimation.moments import replicate_least_squares
 from whyfor.estimation.propensity import population_shares
 from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.replicates import Replicates
-from whyfor.estimation.sandwich import Sandwich
+from whyfor.estimation.sandwich import Sandwich, determined_treatment
 from whyfor.estimation.target import Target
 from whyfor.stats.blocks import Blocks, row_products, side_by_side
 from whyfor.stats.inference import Scores
@@ -118,10 +118,7 @@ class RegressionFit(Fit):
         )
         recovered = gram @ nested_inverse(gram, len(gram)) @ contrast
         if np.abs(recovered - contrast).max() > 1e-4 * np.abs(contrast).max():
-            raise DataError(
-                f"The covariates determine {treatment.name} exactly, so no model can tell its "
-                "effect from theirs. Take the column that restates the treatment out of the graph."
-            )
+            raise determined_treatment(treatment.name)
 
     def _refuse_separated(self, mean_error: float) -> None:
         if mean_error < 1e-7:

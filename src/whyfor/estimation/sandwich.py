@@ -41,3 +41,11 @@ class Sandwich:
         influence = self.features.times(self.inverse @ gradients)
         influence *= self.scores[:, None]
         return influence
+
+
+def determined_treatment(name: str) -> DataError:
+    """For a model in which the treatment's coefficient has no solution of its own."""
+    return DataError(
+        f"The covariates determine {name} exactly, so no model can tell its effect from theirs. "
+        "Take the column that restates the treatment out of the graph."
+    )

@@ -2,10 +2,9 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 from whyfor.errors import NotIdentified, listing
-from whyfor.graph import Graph, GraphLike, Names
+from whyfor.graph import GraphLike, Names
 from whyfor.graph.paths import Separators, open_path
 from whyfor.graph.structure import closure
 from whyfor.graph.views import spell_path, without
@@ -32,13 +31,9 @@ class Criterion:
         ]  # fmt: skip
         self.backdoor_view = without(graph, self._first_edges)
 
-    @cached_property
-    def backdoor_graph(self) -> Graph:
-        return self.question.graph.without(self._first_edges)
-
-    def separators(self, also_measured: Collection[str] = ()) -> Separators:
+    def separators(self) -> Separators:
         question, graph = self.question, self.question.graph
-        allowed = {*graph.observed, *also_measured} - self.forbidden
+        allowed = set(graph.observed) - self.forbidden
         return Separators(
             self.backdoor_view, question.treatments, [question.outcome], allowed, graph.selected
         )
