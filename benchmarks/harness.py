@@ -5,6 +5,7 @@ their own environment, so a module imports its libraries inside its jobs.
 """
 
 import json
+import resource
 import subprocess
 import sys
 import time
@@ -23,6 +24,8 @@ PEER_PYTHON = str(_PEERS / "bin" / "python")
 class Timing:
     seconds: float
     result: object
+    megabytes: float = 0.0
+    """The peak of the whole process."""
 
 
 def install_peers(requirements):
@@ -32,11 +35,15 @@ def install_peers(requirements):
         subprocess.run([PEER_PYTHON, "-m", "pip", "install", "-qq", *requirements], check=True)
 
 
-def measure(job, *, peer=False, repeats=3, **arguments):
-    """The best of `repeats` runs, and the last result. Arguments and result pass as JSON."""
-    request = json.dumps([job.__module__, job.__name__, repeats, arguments])
+def measure(job, *, peer=False, repeats=3, limit=None, **arguments):
+    """The best of `repeats` runs, and the last result. Arguments and result pass as JSON.
+
+    With `limit`, no run starts after a tenth of those seconds, and a job that overruns them all
+    raises `subprocess.TimeoutExpired`.
+    """
+    request = json.dumps([job.__module__, job.__name__, repeats, limit, arguments])
     command = [PEER_PYTHON if peer else sys.executable, "-m", "benchmarks.harness", request]
-    finished = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    finished = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=limit)
     if finished.returncode:
         raise RuntimeError(f"{job.__name__} failed:\n{finished.stderr[-3000:]}")
     return Timing(*json.loads(finished.stdout.splitlines()[-1]))
@@ -70,14 +77,17 @@ def coverage_cells(hits, runs, level=0.95):
     return f"{hits / runs:.1%}", runs, "yes" if within else "within error" if plausible else "no"
 
 
-def _work(module, name, repeats, arguments):
+def _work(module, name, repeats, limit, arguments):
     warnings.simplefilter("ignore")
     timed, seconds = getattr(import_module(module), name)(**arguments), []
     for _ in range(repeats):
         start = time.perf_counter()
         result = timed()
         seconds.append(time.perf_counter() - start)
-    print("\n" + json.dumps([min(seconds), result], default=lambda value: value.tolist()))
+        if limit and sum(seconds) > limit / 10:
+            break
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print("\n" + json.dumps([min(seconds), result, peak], default=lambda value: value.tolist()))
 
 
 if __name__ == "__main__":
