@@ -8,8 +8,8 @@ the number of states differs from case to case.
 
 import numpy as np
 
-from whyfor.attribution.compiled import kernel
 from whyfor.attribution.frontier import BIT, HELD, KEPT, ORDER, PLAN_ROWS, READ, chance_of, lay_out
+from whyfor.stats.compiled import kernel
 
 Array = np.ndarray
 

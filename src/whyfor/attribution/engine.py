@@ -73,8 +73,8 @@ def _simulated(twin: Twin, laws: Mapping[str, Law], draws: int, seed: int, doubt
 def _bounds_over_completions(twin: Twin, laws: Mapping[str, Law], seed: int) -> Range:
     """Draw whole cases that fit the evidence, and average their bounds."""
     from whyfor.attribution import frontier
-    from whyfor.attribution.compiled import announcing_compilation
     from whyfor.attribution.network import Network
+    from whyfor.stats.compiled import announcing_compilation
 
     network = Network.of(twin.graph, twin.target, laws, seed)
     run = simulate(replace(twin, do={}), estimates(laws), _DRAWS, seed)

@@ -184,8 +184,8 @@ def explain(
     found, assumed, notes = judge(model, outcome, monotone)
 
     from whyfor.attribution import cases
-    from whyfor.attribution.compiled import announcing_compilation
     from whyfor.attribution.network import Network
+    from whyfor.stats.compiled import announcing_compilation
 
     plain_laws = {node: mechanism(model, node).estimate for node in model.graph.ancestors(outcome)}
     free = Network.of(model.graph, outcome, plain_laws, model.seed)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from whyfor.attribution.compiled import kernel
 from whyfor.attribution.frontier import TABLE, chance_of
 from whyfor.runtime import generator
 from whyfor.scm.laws import LOGISTIC
+from whyfor.stats.compiled import kernel
 
 Array = np.ndarray
 
