@@ -64,6 +64,16 @@ def parallel_map(
             pool.shutdown(wait=False, cancel_futures=True)
 
 
+@contextmanager
+def as_worker() -> Iterator[None]:
+    """For a task that someone else's pool runs: maps inside it start no threads of their own."""
+    was_worker, _thread.is_worker = getattr(_thread, "is_worker", False), True
+    try:
+        yield
+    finally:
+        _thread.is_worker = was_worker
+
+
 def _mark_worker() -> None:
     _thread.is_worker = True
 

@@ -1,14 +1,17 @@
 """One column, as numbers with the meaning that they stand for."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import compress
 from typing import Any, Literal
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from whyfor.errors import DataError, listing, quoted
+from whyfor.partitions import by_rows, is_partitioned, lookup, total
 
 # Words that say by themselves which of two levels is the absence of something.
 _OFF = {"no", "n", "false", "f", "0", "off", "none", "control", "untreated", "placebo", "absent"}
@@ -59,22 +62,20 @@ class Column:
         return _from_labels(name, series)
 
     @property
+    def is_partitioned(self) -> bool:
+        return is_partitioned(self.values)
+
+    @property
     def missing(self) -> np.ndarray:
         return np.isnan(self.values)
 
     def take(self, rows: np.ndarray | slice) -> "Column":
         """These rows, keeping only the levels that occur in them."""
-        values = self.values[rows]
-        if self.kind != "category":
-            return replace(self, values=values)
-        known = ~np.isnan(values)
-        codes = values[known].astype(np.intp)
-        used = np.bincount(codes, minlength=len(self.levels)) > 0
-        if not used.all():
-            values = values.copy()
-            values[known] = (np.cumsum(used) - 1)[codes]
-        levels = tuple(level for level, kept in zip(self.levels, used, strict=True) if kept)
-        return replace(self, values=values, levels=levels)
+        return take_columns([self], rows)[0]
+
+    def level_counts(self) -> np.ndarray:
+        """The rows at each level, and last those that are missing."""
+        return total(_level_counts, self.values, len(self.levels))
 
     def as_category(self) -> "Column":
         """The same column with each distinct value as a level."""
@@ -110,6 +111,35 @@ class Column:
             return float(label)
         except (TypeError, ValueError):
             raise DataError(f"{self.name} holds {self.kind}s, and {label!r} is not one.") from None
+
+
+def take_columns(columns: Sequence[Column], rows: np.ndarray | slice) -> list[Column]:
+    """`Column.take` for several columns, in one pass over the rows."""
+    taken = [replace(column, values=lookup(column.values, rows)) for column in columns]
+    places = [place for place, column in enumerate(taken) if column.kind == "category"]
+    counts = total(lambda *some: tuple(map(Column.level_counts, some)), *(taken[p] for p in places))
+    for place, count in zip(places, counts, strict=True):
+        if not (used := count[:-1] > 0).all():
+            column, renumbered = taken[place], np.r_[np.cumsum(used) - 1, np.nan]
+            values = lookup(renumbered, level_codes(column.values, len(used)))
+            taken[place] = replace(column, values=values, levels=(*compress(column.levels, used),))
+    return taken
+
+
+@by_rows
+def level_codes(values: np.ndarray, levels: int) -> np.ndarray:
+    """A category's values as integers, with a missing one after the last level."""
+    return np.fmin(values, levels).astype(np.intp)
+
+
+def _level_counts(values: np.ndarray, levels: int) -> np.ndarray:
+    return np.bincount(level_codes(values, levels), minlength=levels + 1)
+
+
+def holds_labels(series: nw.Series[Any]) -> bool:
+    """Whether what the column means depends on its values, and not on its type alone."""
+    dtype = series.dtype
+    return not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Date, nw.Datetime, nw.Duration))
 
 
 def _floats(series: nw.Series[Any]) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A read-only view of the user's frame, whichever library it came from."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 
 from whyfor.errors import DataError, quoted, suggestion
+from whyfor.partitions import is_partitioned, unpartitioned
 from whyfor.table.column import Column
 from whyfor.table.reading import read
 
@@ -17,6 +18,8 @@ from whyfor.table.reading import read
 class Table:
     _frame: nw.DataFrame[Any]
     _keys: Mapping[str, Any]
+
+    is_partitioned = False
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -29,10 +32,12 @@ class Table:
         return str(name) in self._keys
 
     def column(self, name: str | int) -> Column:
-        name = str(name)
+        return Column.of(str(name), self._frame.get_column(self._key(str(name))))
+
+    def _key(self, name: str) -> Any:
         if name not in self._keys:
             raise DataError(f"The data have no column {name!r}. {suggestion(name, self._keys)}")
-        return Column.of(name, self._frame.get_column(self._keys[name]))
+        return self._keys[name]
 
     def is_ordered(self, name: str) -> bool:
         """Whether the column is a category whose order the user declared."""
@@ -43,10 +48,21 @@ class Table:
         return nw.from_dict(dict(columns), backend=self._frame.implementation).to_native()
 
 
-def as_table(data: Any) -> Table:
-    """A table from a pandas, Polars or Arrow frame, a mapping of columns, or a file's path."""
+def as_table(data: Any, *, partitions: bool = False) -> Table:
+    """A table from a pandas, Polars or Arrow frame, a mapping of columns, or a file's path.
+
+    A caller that works partition by partition says so, and then a Dask frame serves too.
+    """
+    is_dask = nw.dependencies.is_dask_dataframe(data)
+    if not partitions and (is_dask or is_partitioned(data)):
+        raise unpartitioned("This call")
     if isinstance(data, Table):
         return data
+    if is_dask:
+        from whyfor.table.partitioned import PartitionedTable
+
+        _refuse_repeated_names(data.columns)
+        return PartitionedTable.of(data)
     if isinstance(data, str | PathLike):
         data = read(data)
     elif isinstance(data, Mapping):
@@ -56,7 +72,8 @@ def as_table(data: Any) -> Table:
             data = pl.DataFrame({str(name): values for name, values in data.items()})
         except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
             raise DataError(f"The columns do not make a table: {error}") from None
-    _refuse_repeated_names(data)
+    is_pandas = nw.dependencies.is_pandas_like_dataframe(data)
+    _refuse_repeated_names(data.columns if is_pandas else getattr(data, "column_names", ()))
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame) and frame.implementation.is_polars():
         frame = frame.collect()
@@ -74,10 +91,6 @@ def as_table(data: Any) -> Table:
     return Table(frame, {str(key): key for key in frame.columns})
 
 
-def _refuse_repeated_names(data: Any) -> None:
-    if nw.dependencies.is_pandas_like_dataframe(data):
-        names = data.columns
-    else:
-        names = getattr(data, "column_names", ())
+def _refuse_repeated_names(names: Iterable[Any]) -> None:
     if repeated := [name for name, count in Counter(map(str, names)).items() if count > 1]:
         raise DataError(f"More than one column is called {quoted(repeated)}. Rename one.")

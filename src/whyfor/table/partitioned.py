@@ -1,0 +1,89 @@
+"""A table whose rows stay in the partitions of a Dask frame."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from whyfor.errors import DataError
+from whyfor.partitions import Partitioned, each, keep, total
+from whyfor.partitions.array import map_frames
+from whyfor.partitions.order import check_distinct
+from whyfor.partitions.source import Source
+from whyfor.table.column import Column, holds_labels
+from whyfor.table.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class PartitionedTable(Table):
+    """Its columns' values are `Partitioned`. Small results come back as pandas frames."""
+
+    _source: Source
+    _columns: dict[str, Column] = field(default_factory=dict)
+
+    is_partitioned = True
+
+    @classmethod
+    def of(cls, frame: Any) -> "PartitionedTable":
+        source = Source(frame)
+        if not source.counts:
+            raise DataError("The data have no rows.")
+        return cls(nw.from_native(source.empty), {str(key): key for key in frame.columns}, source)
+
+    def __len__(self) -> int:
+        return sum(map(sum, self._source.counts))
+
+    def column(self, name: str | int) -> Column:
+        key = self._key(name := str(name))
+        if name not in self._columns:
+            series = Partitioned.column(self._source, key)
+            decode = _labelled if holds_labels(self._frame.get_column(key)) else _plain
+            self._columns[name] = decode(name, series)
+        return self._columns[name]
+
+    def map(self, work: Callable[..., Any], empty: Any, *arrays: Any) -> Any:
+        """A Dask frame, with this one's index, of what `work(*arrays)` gives for each chunk.
+
+        That is a mapping of columns, with the names and types of the pandas frame `empty`.
+        """
+        index = Partitioned.column(self._source, self._source.anchor)
+
+        def framed(rows: Any, *chunks: Any) -> Any:
+            columns: Mapping[str, Any] = work(*chunks)
+            return type(empty)(dict(columns)).set_axis(rows.index).astype(empty.dtypes)
+
+        return map_frames(framed, (index, *arrays), empty.set_axis(self._source.empty.index))
+
+
+def _column(name: str, series: Any) -> Column:
+    return Column.of(name, nw.from_native(series, series_only=True))
+
+
+def _plain(name: str, series: Partitioned) -> Column:
+    values = each(lambda chunk: _column(name, chunk).values, series)
+    return replace(_column(name, series.empty), values=values)
+
+
+def _labelled(name: str, series: Partitioned) -> Column:
+    """What the labels mean is decided once, on the distinct ones of all partitions."""
+    labels = total(lambda chunk: chunk.drop_duplicates(), series, combine=_distinct).dropna()
+    if series.empty.dtype == "category":
+        labels = labels.astype("category")
+    column = _column(name, labels)
+    meanings = dict(zip(labels.tolist(), column.values.tolist(), strict=True))
+
+    def decode(chunk: Any) -> np.ndarray:
+        codes, found = chunk.factorize()
+        return np.array([*map(meanings.__getitem__, found.tolist()), np.nan])[codes]
+
+    return replace(column, values=keep(each(decode, series)))
+
+
+def _distinct(first: Any, second: Any) -> Any:
+    import pandas as pd
+
+    labels = pd.concat([first, second], ignore_index=True).drop_duplicates()
+    check_distinct(len(labels))
+    return labels
