@@ -4,6 +4,8 @@
 is how many independent rows the donors are worth.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from whyfor.learners.covariates import take_rows
@@ -17,6 +19,8 @@ _EXPECTED_IN_TAIL = 60
 _EXPECTED_PAST_EDGE = 40
 _EXPECTED_IN_CORNER = 100
 _CORNER_CUTS = 300
+_CUTS_A_COLUMN = 7
+_CUTTING_ROWS = 1_000
 _FEWEST_SHARED = 2
 
 
@@ -41,16 +45,17 @@ def outside_ranges(
     matrix: np.ndarray, thin: np.ndarray, donors: np.ndarray, weights: np.ndarray, count: float
 ) -> np.ndarray:
     """Rows that one column alone puts where the arm has none, such as a level never treated."""
-    alone = np.zeros(len(matrix), bool)
-    for column, own in zip(matrix.T, take_rows(matrix, donors).T, strict=True):
-        low, high = own.min(), own.max()
-        outside = (column < low) | (column > high)
-        share = weights @ outside
-        # A level that the arm lacks, or an arm that lies wholly apart, is no accident of the tails.
-        is_tail = low < high and share < weights @ ~donors - 1e-9
-        if count * share >= (_EXPECTED_IN_TAIL if is_tail else _EXPECTED_IN_REGION):
-            fades = is_tail and not _ends_abruptly(column, np.sort(own), weights)
-            alone |= outside & thin if fades else outside
+    own, alone = take_rows(matrix, donors), np.zeros(len(matrix), bool)
+    low, high = own.min(axis=0), own.max(axis=0)
+    outside = (matrix < low) | (matrix > high)
+    shares = weights @ outside
+    # A level that the arm lacks, or an arm that lies wholly apart, is no accident of the tails.
+    is_tail = (low < high) & (shares < weights @ ~donors - 1e-9)
+    needed = np.where(is_tail, _EXPECTED_IN_TAIL, _EXPECTED_IN_REGION)
+    for j in np.flatnonzero(count * shares >= needed):
+        may_fade = is_tail[j] and (outside[:, j] & ~thin).any()
+        fades = may_fade and not _ends_abruptly(matrix[:, j], np.sort(own[:, j]), weights)
+        alone |= outside[:, j] & thin if fades else outside[:, j]
     return alone
 
 
@@ -65,50 +70,78 @@ def _ends_abruptly(column: np.ndarray, own: np.ndarray, weights: np.ndarray) -> 
     return False
 
 
-def are_disjoint(matrix: np.ndarray, chance: np.ndarray, donors: np.ndarray) -> bool:
-    """Whether some column, or the model, leaves the two arms with almost no range in common."""
-    for column in (chance, *matrix.T):
-        own, rest = column[donors], column[~donors]
-        low, high = max(own.min(), rest.min()), min(own.max(), rest.max())
-        if min(np.sum((side >= low) & (side <= high)) for side in (own, rest)) < _FEWEST_SHARED:
-            return True
-    return False
+def are_disjoint(matrix: np.ndarray, donors: np.ndarray) -> bool:
+    """Whether some column leaves the two arms with almost no range in common."""
+    own, rest = take_rows(matrix, donors), take_rows(matrix, ~donors)
+    low = np.maximum(own.min(axis=0), rest.min(axis=0))
+    high = np.minimum(own.max(axis=0), rest.max(axis=0))
+    shared = [((side >= low) & (side <= high)).sum(axis=0) for side in (own, rest)]
+    return bool(np.min(shared) < _FEWEST_SHARED)
 
 
-def empty_corner(
-    matrix: np.ndarray, donors: np.ndarray, weights: np.ndarray, count: float
-) -> np.ndarray:
-    """The largest region with no donors that a threshold on each of two columns marks out."""
-    width = matrix.shape[1]
-    if not 2 <= width <= _CORNER_CUTS or count < _EXPECTED_IN_CORNER:
-        return np.zeros(len(matrix), bool)
-    sample = np.sort(matrix[:: 1 + len(matrix) // 1000], axis=0)
-    each = min(7, _CORNER_CUTS // width)
-    quantiles = sample[np.arange(1, each + 1) * len(sample) // (each + 1)].T
-    # A cut at the top divides nothing, so it moves to the bottom, as for a common indicator.
-    cuts = [
-        np.unique(np.where(q < sample[-1, j], q, sample[0, j])) for j, q in enumerate(quantiles)
-    ]
-    columns, cut = np.repeat(np.arange(width), list(map(len, cuts))), np.concatenate(cuts)
-    empty = _corners(take_rows(matrix, donors), columns, cut) == 0
-    empty &= columns != columns[:, None]
-    if not empty.any():
-        return np.zeros(len(matrix), bool)
-    shares = _corners(matrix, columns, cut, weights) * empty
-    corner, first, second = np.unravel_index(shares.argmax(), shares.shape)
-    if count * shares.max() < _EXPECTED_IN_CORNER:
-        return np.zeros(len(matrix), bool)
-    sides = [matrix[:, columns[k]] > cut[k] for k in (first, second)]
-    return (sides[0] == (corner < 2)) & (sides[1] == (corner == 0))
+@dataclass(frozen=True, eq=False)
+class Cuts:
+    """Thresholds at the quantiles of each column. A very wide table has none."""
+
+    columns: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: np.ndarray) -> "Cuts":
+        each = min(_CUTS_A_COLUMN, _CORNER_CUTS // matrix.shape[1])
+        if not each:
+            return cls(np.arange(0), np.empty(0))
+        sample = np.sort(matrix[:: 1 + len(matrix) // _CUTTING_ROWS].T)
+        cuts = sample[:, np.arange(1, each + 1) * sample.shape[1] // (each + 1)]
+        # A cut at the top divides nothing, so it moves to the bottom, as for a common indicator.
+        cuts = np.sort(np.where(cuts < sample[:, -1:], cuts, sample[:, :1]))
+        is_new = np.ones(cuts.shape, bool)
+        is_new[:, 1:] = cuts[:, 1:] > cuts[:, :-1]
+        return cls(np.nonzero(is_new)[0], cuts[is_new])
+
+    def steps(self, matrix: np.ndarray) -> np.ndarray:
+        """For each cut, which rows lie above it."""
+        return (matrix.T[self.columns] > self.values[:, None]).astype(np.float32)
+
+    def pairs(self, matrix: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """For each pair of cuts, the weight of the rows above both."""
+        both = np.zeros((len(self.values),) * 2)
+        for rows in row_slices(len(matrix), len(self.values)):
+            steps = self.steps(matrix[rows])
+            both += (steps * weights[rows].astype(np.float32)) @ steps.T
+        return both
+
+    def empty_corners(self, pairs: np.ndarray, total: float) -> np.ndarray:
+        """Which of the `corners` of two different columns hold none of these counted rows."""
+        return (corners(pairs, total) == 0) & (self.columns != self.columns[:, None])
+
+    def empty_corner(
+        self, matrix: np.ndarray, donors: np.ndarray, weights: np.ndarray, count: float
+    ) -> np.ndarray:
+        """The largest region with no donors that a threshold on each of two columns marks out."""
+        none, own = np.zeros(len(matrix), bool), take_rows(matrix, donors)
+        if count < _EXPECTED_IN_CORNER:
+            return none
+        if not (empty := self.empty_corners(self.pairs(own, np.ones(len(own))), len(own))).any():
+            return none
+        shares = corners(self.pairs(matrix, weights), weights.sum()) * empty
+        corner, first, second = np.unravel_index(shares.argmax(), shares.shape)
+        if not is_telling_corner(shares.max(), count):
+            return none
+        sides = [matrix[:, self.columns[k]] > self.values[k] for k in (first, second)]
+        return (sides[0] == (corner < 2)) & (sides[1] == (corner == 0))
 
 
-def _corners(
-    matrix: np.ndarray, columns: np.ndarray, cut: np.ndarray, weights: np.ndarray | None = None
-) -> np.ndarray:
+def is_telling_corner(share: float, count: float) -> bool:
+    return count * share >= _EXPECTED_IN_CORNER
+
+
+def corners(pairs: np.ndarray, total: float) -> np.ndarray:
     """For each pair of cuts, the rows above both, above the first only, and above neither."""
-    both = np.zeros((len(cut), len(cut)))
-    for rows in row_slices(len(matrix), len(cut)):
-        over = (matrix[rows].T[columns] > cut[:, None]).astype(np.float32)
-        both += (over if weights is None else over * weights[rows].astype(np.float32)) @ over.T
-    above, total = np.diag(both)[:, None], len(matrix) if weights is None else weights.sum()
-    return np.array([both, above - both, total - above - above.T + both])
+    above = pairs.diagonal()[:, None]
+    return np.array([pairs, above - pairs, total - above - above.T + pairs])
+
+
+def spread(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most this many of the rows, evenly spaced."""
+    return rows[:: -(-len(rows) // most)]

@@ -6,12 +6,14 @@ rows have *no counterpart* when hardly any of the arm's rows lie among them.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from whyfor.errors import NoOverlap, listing, quoted
 from whyfor.estimation.design import Design
-from whyfor.estimation.gaps import are_disjoint, beyond_donors, empty_corner, outside_ranges
+from whyfor.estimation.gaps import Cuts, are_disjoint, beyond_donors, outside_ranges, spread
+from whyfor.estimation.glance import Glance
 from whyfor.estimation.target import Population, Target
 from whyfor.learners.additive import Terms, fit_additive
 from whyfor.learners.covariates import take_rows
@@ -22,6 +24,7 @@ MATERIAL_SHARE = 0.1
 _THIN_CHANCE = 0.02
 _THIN_RATIO = 0.05
 _SAMPLE_ROWS = 2_000
+_DIVIDING_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,17 @@ class Support:
 
 
 class Overlap:
-    """Measures support with a quick additive model, or with a fit's own probabilities."""
+    """Measures support with a quick additive model, or with a fit's own probabilities.
 
-    def __init__(self, design: Design, probabilities: np.ndarray | None = None) -> None:
-        self._design, self._probabilities = design, probabilities
+    Arms that are plainly well mixed pass at a glance, with their few thin rows uncounted, unless
+    the measure is to be `thorough`.
+    """
+
+    def __init__(
+        self, design: Design, probabilities: np.ndarray | None = None, thorough: bool = False
+    ) -> None:
+        self._design, self._probabilities, self._thorough = design, probabilities, thorough
+        self._glances: dict[bytes, Glance] = {}
         self._log_odds: dict[tuple[bytes, int], np.ndarray] = {}
         self._models: dict[bytes | int, tuple[Terms, np.ndarray]] = {}
 
@@ -109,7 +119,7 @@ class Overlap:
         design = self._design
         members = population.members(design.treatment.arms)
         others = members & ~donors
-        if not others.any():
+        if not others.any() or self._passes_at_a_glance(donors, others, population, arm):
             return Support()
         dependence = design_effect(donors, design.clusters)
         # A sample settles most designs. Only trouble is measured again, on every row.
@@ -121,21 +131,37 @@ class Overlap:
             if chance is None:
                 chance = self._modelled_chance(donors, others, rows, dependence)
             weights = design.weights[rows] * members[rows] / (design.weights[rows] @ members[rows])
-            matrix, own = take_rows(design.covariates.matrix, rows), donors[rows]
+            matrix, own = self._matrix(rows), donors[rows]
             thin = chance < min(_THIN_CHANCE, _THIN_RATIO * donors.sum() / (donors | members).sum())
             if population.name == "overlap":
-                thin = alone = np.full(len(rows), are_disjoint(matrix, chance, own))
+                apart = are_disjoint(chance[:, None], own) or are_disjoint(matrix, own)
+                thin = alone = np.full(len(rows), apart)
             else:
                 count = own.sum() / max(1, dependence / step)
                 alone = beyond_donors(chance, thin, own, weights, count)
                 # The fit's own probabilities come second, after these rules have had their say.
                 if self._probabilities is None:
                     alone |= outside_ranges(matrix, thin, own, weights, count)
-                    alone |= empty_corner(matrix, own, weights, count)
+                    alone |= self._cuts.empty_corner(matrix, own, weights, count)
             if weights @ alone < MATERIAL_SHARE / 2:
                 break
         columns = self._dividing(matrix, (alone if alone.any() else thin) & others[rows], own)
         return Support(float(weights @ alone), float(weights @ (thin | alone)), named, columns)
+
+    @cached_property
+    def _cuts(self) -> Cuts:
+        return Cuts.of(self._design.covariates.matrix)
+
+    def _passes_at_a_glance(
+        self, donors: np.ndarray, others: np.ndarray, population: Population, arm: int | None
+    ) -> bool:
+        if self._thorough or (self._probabilities is not None and arm is not None):
+            return False
+        design, (key, groups, own) = self._design, _paired(donors, others)
+        if key not in self._glances:
+            self._glances[key] = Glance(design.covariates, self._cuts, groups, design.weights)
+        members = population.members(design.treatment.arms)
+        return self._glances[key].finds_plenty(own, members, population.name == "overlap")
 
     def _own_chance(
         self, others: np.ndarray, rows: np.ndarray, arm: int | None
@@ -151,13 +177,9 @@ class Overlap:
         self, donors: np.ndarray, others: np.ndarray, rows: np.ndarray, dependence: float
     ) -> np.ndarray:
         """The chance that a row like each of these is a donor rather than one of the others."""
-        covariates = self._design.covariates
-        # Two arms need one model between them, whichever plays the donor.
-        flipped = donors.argmax() > others.argmax()
-        first, second = (others, donors) if flipped else (donors, others)
-        key = np.packbits([first, second]).tobytes()
+        covariates, (key, (first, second), own) = self._design.covariates, _paired(donors, others)
         if key not in self._models:
-            drawn = [_spread(np.flatnonzero(side)) for side in (first, second)]
+            drawn = [spread(np.flatnonzero(side), _SAMPLE_ROWS) for side in (first, second)]
             sample, terms = np.sort(np.concatenate(drawn)), Terms.of(covariates)
             dependence = max(1, dependence * len(sample) / (first | second).sum())
             even = np.ones(len(first))
@@ -169,13 +191,14 @@ class Overlap:
         if (key, len(rows)) not in self._log_odds:
             self._log_odds[key, len(rows)] = self._predict(*self._models[key], rows)
         log_odds = self._log_odds[key, len(rows)]
-        return expit(log_odds if flipped else -log_odds)
+        return expit(log_odds if own else -log_odds)
+
+    def _matrix(self, rows: np.ndarray) -> np.ndarray:
+        matrix = self._design.covariates.matrix
+        return matrix if len(rows) == len(matrix) else take_rows(matrix, rows)
 
     def _predict(self, terms: Terms, coefficients: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        covariates = self._design.covariates
-        return terms.predict(covariates.like(take_rows(covariates.matrix, rows)), coefficients)[
-            :, 0
-        ]
+        return terms.predict(self._design.covariates.like(self._matrix(rows)), coefficients)[:, 0]
 
     def _of_dose_range(self, j: int, settings: np.ndarray) -> Support:
         """No row has a counterpart at a dose that lies far from all rows with an outcome."""
@@ -193,7 +216,7 @@ class Overlap:
     def _of_dose(self, j: int, settings: np.ndarray) -> Support:
         """A dose is out of a row's reach if no row strays nearly as far from its expected dose."""
         design, treatment = self._design, self._design.treatment
-        rows = _spread(np.arange(len(design)), 10 * _SAMPLE_ROWS)
+        rows = spread(np.arange(len(design)), 10 * _SAMPLE_ROWS)
         centre, scale = treatment.values[:, j].mean(), treatment.values[:, j].std()
         dose, weights = (treatment.values[:, j] - centre) / scale, design.weights[rows]
         if j not in self._models:
@@ -201,7 +224,7 @@ class Overlap:
             self._models[j] = terms, fit_additive(terms, design.covariates, dose, even, rows, False)
         expected = self._predict(*self._models[j], rows)
         strays, support = dose[rows] - expected, Support()
-        matrix = take_rows(design.covariates.matrix, rows)
+        matrix = self._matrix(rows)
         for setting in settings:
             needed = (setting[j] - centre) / scale - expected
             excess = np.maximum(needed - strays.max(), strays.min() - needed)
@@ -217,17 +240,21 @@ class Overlap:
         """The columns on which the two groups differ most, by the Kolmogorov-Smirnov distance."""
         if not (lacking.any() and donors.any()):
             return ()
-        groups = [
-            np.sort(matrix[_spread(np.flatnonzero(g), 500)], axis=0) for g in (lacking, donors)
-        ]
+        groups = [spread(np.flatnonzero(group), _DIVIDING_ROWS) for group in (lacking, donors)]
+        values = take_rows(matrix, np.concatenate(groups)).T
+        steps = np.repeat([1 / len(groups[0]), -1 / len(groups[1])], list(map(len, groups)))
+        # The two distribution functions are compared only where a run of equal values ends.
+        apart = np.abs(steps[np.argsort(values)].cumsum(axis=1)[:, :-1])
+        distances = (apart * (np.diff(np.sort(values)) > 0)).max(axis=1).round(9)
         gaps: dict[str, float] = {}
-        for j, source in enumerate(self._design.covariates.sources):
-            values = np.concatenate([group[:, j] for group in groups])
-            first, second = (np.searchsorted(g[:, j], values, "right") / len(g) for g in groups)
-            gaps[source] = max(gaps.get(source, 0), np.abs(first - second).max())
+        for source, distance in zip(self._design.covariates.sources, distances, strict=True):
+            gaps[source] = max(gaps.get(source, 0), distance)
         ranked = sorted(gaps, key=lambda source: -gaps[source])[:4]
         return tuple(source for source in ranked if gaps[source] >= 0.6 * gaps[ranked[0]])
 
 
-def _spread(rows: np.ndarray, most: int = _SAMPLE_ROWS) -> np.ndarray:
-    return rows[:: -(-len(rows) // most)]
+def _paired(donors: np.ndarray, others: np.ndarray) -> tuple[bytes, list[np.ndarray], int]:
+    """A key and an order that two groups have whichever is the donors, and the donors' place."""
+    own = int(donors.argmax() > others.argmax())
+    groups = [others, donors] if own else [donors, others]
+    return np.packbits(groups).tobytes(), groups, own
