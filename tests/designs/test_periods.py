@@ -77,5 +77,5 @@ def test_spellings_of_one_period_merge_and_any_spelling_finds_it():
     ],
 )
 def test_an_unclear_order_is_refused(labels):
-    with pytest.raises(wf.DataError, match="not clear"):
+    with pytest.raises(wf.DataError, match=r"not clear|two ways"):
         periods(labels)

@@ -1,3 +1,4 @@
+import gzip
 import pickle
 
 import networkx as nx
@@ -122,3 +123,47 @@ def test_a_graph_never_changes():
         TRIANGLE.nodes = ()
     with pytest.raises(TypeError):
         TRIANGLE.parents["y"] = ()
+
+
+def test_an_edge_table_keeps_the_kind_of_each_edge(tmp_path):
+    path = tmp_path / "edges.csv.gz"
+    path.write_bytes(gzip.compress(b"name,direction,to,source\na,->,b,Pearl\na,<->,c,\n"))
+    assert wf.Graph.read(path) == wf.Graph("a -> b; a <-> c")
+
+
+def test_a_file_pasted_from_a_page(tmp_path):
+    path = tmp_path / "model.txt"
+    path.write_text("```dot\ngro\u0308ße\u200b\xa0-> y\ngröße -> t\n```\n", "utf-8")
+    assert wf.Graph.read(path) == wf.Graph("größe -> {y t}")
+    path.write_text("Income -> y; income -> t")
+    with pytest.raises(wf.GraphError, match="both 'Income' and 'income'"):
+        wf.Graph.read(path)
+
+
+def test_a_short_text_cannot_ask_for_endless_work():
+    many = " ".join(f"n{i}" for i in range(1500))
+    with pytest.raises(wf.GraphError, match="edges, which is the limit"):
+        wf.Graph(f"{{{many}}} -> {{{many}}}")
+    with pytest.raises(wf.GraphError, match="nest"):
+        wf.Graph("{" * 10**7)
+
+
+SAMPLES = {
+    "a.dot": 'digraph "g" { node [a=b]; u [latent] u -> {a b} [dir=both] /* c */ a -- b }',
+    "a.gml": 'graph [ directed 1 node [id 0 label "a"] node [id 1] edge [source 0 target 1] ]',
+    "a.csv": 'Edges\nfrom,kind,to\na,->,"b"\nb,<->,c\n',
+}
+EDITS = st.tuples(st.integers(0, 90), st.integers(0, 6), st.sampled_from([*PIECES, "", "\0", "1"]))
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(sorted(SAMPLES)), st.lists(EDITS, max_size=4), st.binary(max_size=2))
+def test_any_file_gives_a_graph_or_a_graph_error(tmp_path_factory, name, edits, tail):
+    text, path = SAMPLES[name], tmp_path_factory.getbasetemp() / name
+    for start, length, piece in edits:
+        text = text[:start] + piece + text[start + length :]
+    path.write_bytes(text.encode() + tail)
+    try:
+        assert wf.PartialGraph.read(path).nodes
+    except wf.GraphError as error:
+        assert str(error)

@@ -38,6 +38,13 @@ def test_every_library_gives_the_same_columns(make):
         (["yes", " No", "YES ", "no"], ("no", "yes")),
         (["member", "not a member"], ("not a member", "member")),
         (["New\xa0York", "New  York", "Bonn"], ("Bonn", "New York")),
+        (["Y", "no", "1", "yes", "FALSE", "n/a"], ("no", "yes")),
+        (["North", "north ", "NORTH", "Ko\u0308ln", "Köln", "NA"], ("Köln", "north")),
+        (["AA", "Aa", "aa"], ("AA", "Aa", "aa")),
+        (["aB3x", "Ab3X", "k9Zq"], ("Ab3X", "aB3x", "k9Zq")),
+        (pd.Categorical(["north", "North"]), ("North", "north")),
+        (["none", "10", "20", "n/a"], ("10", "20", "none")),
+        ([2**60, 2**60 + 1], (str(2**60), str(2**60 + 1))),
         (["10", "9", "100"], ("9", "10", "100")),
         (pd.Categorical(["hi", "lo"], ["lo", "hi"], ordered=True), ("lo", "hi")),
         (pd.Categorical([3, 1, 2]), (1, 2, 3)),
@@ -51,6 +58,10 @@ def test_order_of_levels(values, levels):
     ("values", "message"),
     [
         ([*map(str, range(50)), "unknown"], "numbers, but also 'unknown'"),
+        ([*(f"{i},5" for i in range(50)), "ca. 3"], "numbers, but also 'ca. 3'"),
+        ([*(f"2024-01-{i}" for i in range(10, 30)), "soon"], "dates, but also 'soon'"),
+        ([f"{i}.5 kg" for i in range(60)], "numbers with a unit"),
+        (["1,234", "5"], "two ways"),
         ([1.0, np.inf], "infinite in 1"),
         ([[1], [2]], "one plain value"),
         ([f"user{i}" for i in range(50)], "identifier"),
@@ -67,6 +78,15 @@ def test_dates_with_a_time_zone_keep_their_local_day(make):
     column = as_table(make(days)).column("day")
     assert column.values[0] == column.code("2020-04-01")
     assert column.label(column.values[1]) == dt.date(2020, 4, 2)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_text_in_a_frame_is_read_as_in_a_file(make):
+    dirty = {"x": ["1.234,5", "NA", "2"], "n": ["7", "8", "."], "d": ["13/01/1970", "", "1/1/1970"]}
+    table = as_table(make(dirty))
+    assert_array_equal(table.column("x").values, [1234.5, np.nan, 2])
+    assert_array_equal(table.column("n").values, [7, 8, np.nan])
+    assert_array_equal(table.column("d").values, [12, np.nan, 0])
 
 
 def test_new_rows_are_encoded_like_the_fitted_ones():

@@ -1,10 +1,16 @@
 import datetime as dt
 import gzip
+import io
 
+import pandas as pd
 import polars as pl
 import pytest
+import xlsxwriter
 
 import whyfor as wf
+from whyfor.files import text
+
+pytestmark = pytest.mark.filterwarnings("error")
 
 CLEAN = pl.DataFrame(
     {
@@ -71,12 +77,18 @@ def test_words_that_can_be_data_stay_data(tmp_path):
     ("content", "name", "message"),
     [
         ("", "a.csv", "empty"),
-        ("a,b\n1,2\n3,4,5\n", "a.csv", "Row 2 .* more cells"),
+        ("a,b\n1,2\n3,4,5\n", "a.csv", "Row 2 .*'3,4,5'.* more cells"),
+        ("a,b\n", "a.csv", "no rows"),
+        ("1.5,2\n3.5,4\n", "a.csv", "no header"),
+        ('a,b\n1,x\n2,5 ft 11"\n3,y\n', "a.csv", "line 3 has a stray quotation mark"),
+        (CLEAN.serialize(), "a.csv", "not text.*name must end"),
+        ("", "a.dta", "pandas.read_stata"),
         ("a,a\n1,2\n", "a.csv", "called 'a'"),
         ("a,b\n1,2\n", "a.parquet", "Cannot read"),
         ("a,b\n1,2\n", "a.xlsx", "Cannot read"),
         ("a,b\n1,2\n", "a.csv.gz", "Cannot read"),
     ],
+    ids=lambda value: str(value)[:12],
 )
 def test_broken_files(tmp_path, content, name, message):
     with pytest.raises(wf.DataError, match=message):
@@ -86,3 +98,169 @@ def test_broken_files(tmp_path, content, name, message):
 def test_an_option_that_cannot_apply_is_refused(tmp_path):
     with pytest.raises(wf.OptionError, match="sheet="):
         read(tmp_path, "a,b\n1,2\n", sheet="first")
+
+
+TABLE = pl.DataFrame(
+    {
+        "shop": [f"s{i}" for i in range(14)],
+        "sales": [1000.25 * i for i in range(14)],
+        "staff": [3 + i % 4 for i in range(14)],
+    }
+)
+HEADER, _, ROWS = TABLE.write_csv().partition("\n")
+
+
+def column(tmp_path, *cells, **options):
+    rows = "".join(f"{cell};1\n" for cell in cells)
+    return read(tmp_path, f"x;one\n{rows}", **options)["x"].to_list()
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["$1,234.50", "($5.00)", "-$2", "7"], [1234.5, -5, -2, 7]),
+        (["1\xa0234,5 €", "−2 €"], [1234.5, -2]),
+        (["12.3%", "0", "5 %"], [0.123, 0, 0.05]),
+        (["1'234.5", "12,34,567"], [1234.5, 1234567]),
+        (["１２．５", "3"], [12.5, 3]),
+        (["1.5", "#DIV/0!", "NaN", " ", "N.A."], [1.5, None, None, None, None]),
+        (["01067", "10115", "NA"], ["01067", "10115", None]),
+        (["1" * 22, "1" * 21 + "2"], ["1" * 22, "1" * 21 + "2"]),
+        (["$5", "€5"], ["$5", "€5"]),
+        (["12²", "3"], ["12²", "3"]),
+        (['"two\nlines"', ' "quoted"'], ["two\nlines", "quoted"]),
+        (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
+    ],
+)
+def test_spellings_of_numbers_and_codes(tmp_path, cells, expected):
+    assert column(tmp_path, *cells) == expected
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("31-Jan-24", "31jan2024", "January 31, 2024", "Wed, 31 Jan 2024", "31.01.24", "1/31/24"),
+        *("2024.01.31", "2024年1月31日", "1/31/2024 12:00 AM", "2024-01-31T01:00:00+01:00"),
+        *("2024-01-31 00:00:00 UTC", "2024-01-31T00:00:00.000Z", "31-01-2024 0:00"),
+    ],
+)
+def test_spellings_of_dates_even_when_mixed(tmp_path, cell):
+    days = [dt.date(2024, 1, 31), dt.date(2023, 5, 6)]
+    assert column(tmp_path, cell, "2023-05-06") == days
+
+
+def test_a_column_in_doubt_follows_the_others(tmp_path):
+    assert read(tmp_path, 'a,b,c\n1.234,"2,5",1\n').row(0) == (1234, 2.5, 1)
+    assert read(tmp_path, "a;b\n1.234;2.5\n").row(0) == (1.234, 2.5)
+
+
+def test_stray_words_name_the_options_that_settle_them(tmp_path):
+    cells = [*range(30), "refused", -999]
+    with pytest.raises(
+        wf.DataError, match=r"'x' holds numbers, but also 'refused'.*na=.*categories="
+    ):
+        column(tmp_path, *cells, columns=["x"])
+    assert column(tmp_path, *cells, na=["Refused", -999])[-3:] == [29, None, None]
+    assert column(tmp_path, *cells, columns=["x"], categories=["X"])[-2:] == ["refused", "-999"]
+
+
+@pytest.mark.parametrize("columns", [None, ["Sales", "staff"]])
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"Shops, by sales, 2024\nExported by,Ann\n\n{HEADER}\n{ROWS}",
+        f"sep=,\n,Figures,\n{HEADER}\n{ROWS},,,,,,,\n \n",
+        f"{HEADER}\n{ROWS}".replace("\n", "\r"),
+        f"{HEADER}\n{ROWS}".replace("\n", ",\n").replace(",", ", "),
+        f"{HEADER}\n{ROWS}".replace("\ns7,", f"\n{HEADER}\ns7,"),
+        f"{HEADER}\n{ROWS}".replace(",", "|"),
+    ],
+    ids=range(6),
+)
+def test_what_surrounds_the_table_does_not_change_it(tmp_path, content, columns):
+    assert read(tmp_path, content, columns=columns).equals(TABLE)
+
+
+@pytest.mark.parametrize(
+    ("above", "below", "told"),
+    [
+        (",EUR,people\n", "", "units.*'EUR'"),
+        (",-,-\n", "", "units"),
+        ("", "Source: our tills\n* provisional\n", "notes.*'Source"),
+        ("", "\nRows\nExported\n", "notes"),
+        ("", "Total,91022.75,61\n", "totals"),
+        ("", ",91022.75,61\n", "totals"),
+        ("", "Summe:,91023,\n\nSource: our tills\n", "totals|notes"),
+    ],
+)
+def test_units_notes_and_totals_are_left_out_with_a_word(tmp_path, above, below, told):
+    with pytest.warns(UserWarning, match=told):
+        assert read(tmp_path, f"{HEADER}\n{above}{ROWS}{below}").equals(TABLE)
+
+
+def test_a_last_row_that_may_be_data_is_never_guessed_away(tmp_path):
+    content = f"{HEADER}\n{ROWS}Total,5,5\n"
+    with pytest.raises(wf.DataError, match=r"'Total'.*footer="):
+        read(tmp_path, content)
+    assert read(tmp_path, content, footer=0).row(-1) == ("Total", 5, 5)
+    assert read(tmp_path, content, footer=1).equals(TABLE)
+    for last in ("s14,,", "Big Shop,NA,NA", "s14,unknown,4", "s1,,", "\ns14,1,1"):
+        assert len(read(tmp_path, f"{HEADER}\n{ROWS}{last}\n")) == 15
+
+
+def test_names_that_are_blank_repeated_or_left_out(tmp_path):
+    frame = read(tmp_path, ',"net\nsales",note,note,\n0,1,a,b,\n', columns=["net_sales"])
+    assert frame.columns == ["column 1", "net sales", "note (column 3)", "note (column 4)"]
+    assert read(tmp_path, '"a"\t"b"\n"1"\t5\t6\n"2"\t7\t8\n')["a"].to_list() == [5, 7]
+    assert read(tmp_path, "a b\n1 2\n", separator=" ").rows() == [(1, 2)]
+    assert read(tmp_path, "Cost, net;b\n1,5;2\n").rows() == [(1.5, 2)]
+
+
+def test_a_table_full_of_signs_is_still_text(tmp_path):
+    for encoding in ("cp1252", "utf-8"):
+        frame = read(tmp_path, ("a;b\n" + "1\xa0234,5 €;12°\n" * 40).encode(encoding))
+        assert frame.row(0) == (1234.5, "12°")
+
+
+def test_a_workbook_made_for_people(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        book.add_worksheet("Read me").write_column(0, 0, ["About", "Sales by shop"])
+        sheet = book.add_worksheet("2024")
+        sheet.merge_range(1, 1, 1, 4, "Sales, by shop")
+        sheet.write_row(3, 1, ["day", "share", "sales", "dose"])
+        sheet.write_row(4, 1, ["", "%", "EUR", "mol"])
+        layouts = [book.add_format({"num_format": x}) for x in ("d-mmm-yy", "0%", "€#,##0", "0")]
+        rows = [(dt.date(2024, 1, i), i / 7, 1000.0 * i, i / 3e9) for i in range(1, 6)]
+        for position, row in enumerate(rows, start=5):
+            for place, (cell, layout) in enumerate(zip(row, layouts, strict=True), start=1):
+                sheet.write(position, place, cell, layout)
+        sheet.write_row(10, 1, ["Total", "", 15000])
+    with pytest.warns(UserWarning, match="units|totals"):
+        frame = wf.read(tmp_path / "a.xlsx")
+    assert frame.dtypes == [pl.Date, pl.Float64, pl.Int64, pl.Float64]
+    assert frame["day"].to_list() == [row[0] for row in rows]
+    assert frame[:, 1:].rows() == [pytest.approx(row[1:], rel=1e-14) for row in rows]
+
+
+def test_the_sheet_is_the_one_with_the_names_asked_for(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        CLEAN.write_excel(book, "first")
+        TABLE.write_excel(book, "second")
+    assert wf.read(tmp_path / "a.xlsx", columns=["staff"]).equals(TABLE)
+    assert wf.read(tmp_path / "a.xlsx", sheet="first").equals(CLEAN)
+    with pytest.raises(wf.DataError, match=r"'first' and 'second'.*sheet="):
+        wf.read(tmp_path / "a.xlsx")
+
+
+def test_another_kind_of_file_under_a_csv_name_is_refused(tmp_path):
+    frame = TABLE.to_pandas()
+    for write in (pd.DataFrame.to_stata, pd.DataFrame.to_parquet, pd.DataFrame.to_excel):
+        write(frame, content := io.BytesIO())
+        with pytest.raises(wf.DataError, match="not text"):
+            read(tmp_path, content.getvalue())
+
+
+def test_a_gzip_file_that_expands_too_far_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "_SMALL", 1000)
+    with pytest.raises(wf.DataError, match="limit"):
+        read(tmp_path, gzip.compress(b"a\n" * 10**6), "a.csv.gz")

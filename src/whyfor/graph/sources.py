@@ -2,21 +2,23 @@
 
 import csv
 import io
+import os
 import re
+import unicodedata
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from whyfor.errors import GraphError
-from whyfor.files import read_text
+from whyfor.files import read_utf8, sniff_separator
 from whyfor.graph.structure import Outline
-from whyfor.graph.text import mark, parse
+from whyfor.graph.text import ARROW, MAX_CHARACTERS, connect, mark, parse
 
 _GML = re.compile(r"\A(?:\s*(?:#|Creator|Version)[^\n]*\n)*\s*graph\s*\[(?=[^\]]*node\s*\[)")
 _TAIL_HEADERS = ("from", "source", "parent", "cause")
 _HEAD_HEADERS = ("to", "target", "child", "effect")
-_FILE_NAME = re.compile(r"[^\n>{}]+\.(dag|dot|gv|gml|txt|csv|tsv|dagitty)", re.IGNORECASE)
+_FILE_NAME = re.compile(r"[^\n>{}]+\.(dag|dot|gv|gml|txt|csv|tsv|dagitty)(\.gz)?", re.IGNORECASE)
 
 
 def outline_of(source: Any) -> Outline:
@@ -43,27 +45,43 @@ def outline_of(source: Any) -> Outline:
 
 
 def read_outline(path: str | PathLike[str], encoding: str | None = None) -> Outline:
-    text = read_text(path, GraphError, encoding)
-    if Path(path).suffix.lower() in (".csv", ".tsv"):
-        return _from_edge_table(text, path)
-    return _from_text(text)
+    path = Path(os.path.expanduser(path))
+    advice = "Save it as UTF-8, or use Graph.read(path, encoding=...)."
+    text = read_utf8(path, GraphError, encoding, advice, MAX_CHARACTERS).decode()
+    text = unicodedata.normalize("NFC", text)
+    is_table = path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
+    outline = _from_edge_table(text, path) if is_table else _from_text(text)
+    spellings: dict[str, str] = {}
+    for node in outline.nodes:
+        # X and x may well be two variables. Income and income are a slip.
+        if len(node) > 2 and (other := spellings.setdefault(_fold(node), node)) != node:
+            raise GraphError(f"{path} has both {other!r} and {node!r}. Spell that name one way.")
+    return outline
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip(" .").casefold()
 
 
 def _from_text(text: str) -> Outline:
+    if len(text) > MAX_CHARACTERS:
+        raise GraphError(f"The graph text is over {MAX_CHARACTERS:,} characters, the limit.")
     if not _GML.match(text):
         return parse(text)
     import networkx as nx
 
     try:
         graph = nx.parse_gml(text, label=None)
-    except (nx.NetworkXError, ValueError, TypeError, AttributeError, RecursionError) as error:
+    except Exception as error:  # networkx lets errors of many kinds out on malformed text.
         raise GraphError(f"Cannot read the GML graph: {error}.") from None
+    if not graph.is_directed():
+        raise GraphError("The GML graph is undirected. Add the line: directed 1.")
     return _from_networkx(graph, {n: about.get("label", n) for n, about in graph.nodes.items()})
 
 
 def _from_networkx(graph: Any, labels: dict[Any, Any] | None = None) -> Outline:
     if not graph.is_directed():
-        raise GraphError("The graph is undirected. Use a DiGraph, or add 'directed 1' to GML.")
+        raise GraphError("The graph is undirected. Use a DiGraph.")
     names = {node: str(labels[node] if labels else node) for node in graph.nodes}
     outline = Outline()
     for node, attributes in graph.nodes.items():
@@ -104,22 +122,37 @@ def _from_pairs(pairs: Iterable[Any]) -> Outline:
     return outline
 
 
-def _from_edge_table(text: str, path: str | PathLike[str]) -> Outline:
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-        try:
-            rows = [cells for row in reader if any(cells := [cell.strip() for cell in row])]
-        except csv.Error as error:
-            raise GraphError(f"Cannot read {path}: {error}.") from None
-        for position, row in enumerate(rows):
-            header = [cell.lower() for cell in row]
-            ends = [
-                next((header.index(word) for word in words if word in header), -1)
-                for words in (_TAIL_HEADERS, _HEAD_HEADERS)
-            ]
-            if min(ends) >= 0:
-                edges = rows[position + 1 :]
-                return _from_pairs([edge[i] for i in ends if i < len(edge)] for edge in edges)
-    raise GraphError(
-        f"{path} has no header that says which way its edges point. Name its columns from and to."
-    )
+def _from_edge_table(text: str, path: Path) -> Outline:
+    """A row for each edge. A cell such as <-> between the two ends gives its kind."""
+    text = re.sub(r"(?m)^```.*", "", text)
+    separator = sniff_separator(text, lambda cell: _fold(cell) in _TAIL_HEADERS + _HEAD_HEADERS)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    outline, ends = Outline(), None
+    try:
+        for row in filter(any, ([" ".join(cell.split()) for cell in row] for row in reader)):
+            if ends is None:
+                ends = _ends(list(map(_fold, row)))
+                continue
+            tail, head = (row[end] if end < len(row) else "" for end in ends)
+            if not (tail and head):
+                raise GraphError(
+                    f"Line {reader.line_num:,} of {path} names no edge. Give it both ends, or "
+                    "remove it."
+                )
+            connect(outline, [tail], next(filter(ARROW.fullmatch, row), "->"), [head])
+    except csv.Error as error:
+        raise GraphError(f"Cannot read {path}: {error}.") from None
+    if ends is None:
+        raise GraphError(
+            f"{path} has no header that says which way its edges point. Name its columns from "
+            "and to."
+        )
+    return outline
+
+
+def _ends(header: list[str]) -> tuple[int, int] | None:
+    # A pair that belongs together comes first, as an edge may also have a source or an effect.
+    for tail, head in (*zip(_TAIL_HEADERS, _HEAD_HEADERS, strict=True), ("name", "to")):
+        if tail in header and head in header:
+            return header.index(tail), header.index(head)
+    return None

@@ -26,6 +26,7 @@ class Outline:
     latent: set[str] = field(default_factory=set)
     selected: set[str] = field(default_factory=set)
     undirected: dict[Edge, None] = field(default_factory=dict)
+    _stated: int = 0
 
     def connect(self, tails: Collection[str], heads: Collection[str], both: bool = False) -> None:
         self._make_room(len(tails) * len(heads))
@@ -49,7 +50,9 @@ class Outline:
                 self.nodes[a] = self.nodes[b] = self.undirected[min(a, b), max(a, b)] = None
 
     def _make_room(self, count: int) -> None:
-        if len(self.edges) + len(self.bidirected) + len(self.undirected) + count > MAX_EDGES:
+        """Repeats count, as a short text can state a million edges again and again."""
+        self._stated += count
+        if self._stated > MAX_EDGES:
             raise GraphError(f"The graph has more than {MAX_EDGES:,} edges, which is the limit.")
 
 

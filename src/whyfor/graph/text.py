@@ -1,6 +1,7 @@
 """One grammar for edge lists, DOT and dagitty text."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -10,8 +11,9 @@ from whyfor.graph.structure import Outline
 
 MAX_CHARACTERS = 20_000_000
 MAX_NESTING = 50
+ARROW = re.compile("<-+>|-+>|<-+|--|[→←↔]")
 
-_LETTER = r"""[^\s\x00-\x1f{}\[\]();,="'`“”„<>\#\/:\\\-→←↔–—|&+*~=!]"""
+_LETTER = r"""[^\s\u200b\ufeff\x00-\x1f{}\[\]();,="'`“”„<>\#\/:\\\-→←↔–—|&+*~=!]"""
 _NAME = rf"{_LETTER}+(?:-{_LETTER}+)*"
 _STRING = r""""(?:[^"\\]|\\[\s\S])*"|'[^'\n]*'|`[^`\n]*`|[“„][^“”\n]*[”“]"""
 _OPENING = r"(?:strict\s+)?(?:digraph|subgraph|graph|dag|admg|pdag)"
@@ -28,17 +30,20 @@ attribute: name ["=" value]
 ?name: NAME | STRING
 ?value: NAME | STRING | NEGATIVE | HTML
 HEADER.2: /(?i:{_OPENING})(?:\s+(?:{_NAME}|{_STRING}))?\s*\{{/
-ARROW: /<-+>|-+>|<-+|--|[→←↔]/
+ARROW: /{ARROW.pattern}/
 SEPARATOR: /[;,]/
 NAME: /{_NAME}/
 STRING: /{_STRING}/
 NEGATIVE: /-[\d.]+/
 HTML: /<(?:[^<>]|<[^<>]*>)*>/
-%ignore /\s+/
+FENCE.3: /```\w*/
+%ignore FENCE
+%ignore /[\s\u200b\ufeff]+/
 %ignore /(?:#|\/\/)[^\n\r]*/
 %ignore /\/\*[\s\S]*?\*\//
 """
 _ARROWS = {"→": "->", "←": "<-", "↔": "<->"}
+_DEPTHS = {"HEADER": 1, "LBRACE": 1, "RBRACE": -1}
 _DOT_DEFAULTS = {"graph", "node", "edge"}
 _FLAGS = {
     "latent": "latent",
@@ -67,10 +72,13 @@ class _Operand:
 def parse(text: str) -> Outline:
     from lark import UnexpectedInput
 
-    if len(text) > MAX_CHARACTERS:
-        raise GraphError(f"The graph text is over {MAX_CHARACTERS:,} characters, the limit.")
     try:
-        statements = _parser().parse(text)
+        parser, depth = _parser().parse_interactive(text), 0
+        for token in parser.iter_parse():
+            depth += _DEPTHS.get(token.type, 0)
+            if depth > MAX_NESTING:
+                raise GraphError(f"Braces nest more than {MAX_NESTING} deep, which is the limit.")
+        statements = parser.feed_eof()
     except UnexpectedInput as error:
         raise GraphError(_syntax_message(text, error)) from None
     outline = Outline()
@@ -144,8 +152,6 @@ def _add_body(
     outline: Outline, statements: list[Any], depth: int, defaults: dict[str, dict[str, Any]]
 ) -> dict[str, None]:
     """Add the statements to the outline, and return the nodes that they name."""
-    if depth > MAX_NESTING:
-        raise GraphError(f"Braces nest more than {MAX_NESTING} deep, which is the limit.")
     _refuse_loose_commas(statements, depth)
     named: dict[str, None] = {}
     defaults = dict(defaults)
@@ -169,7 +175,7 @@ def _add_body(
             groups.append(nodes)
         direction = (defaults.get("edge", {}) | chain[-1].attributes).get("dir")
         for left, arrow, right in zip(groups, chain[1::2], groups[1:], strict=False):
-            _connect(outline, left, str(arrow), right, direction)
+            connect(outline, left, str(arrow), right, direction)
     return named
 
 
@@ -179,8 +185,8 @@ def _sets_dot_defaults(chain: list[Any]) -> bool:
     return settings and first.content.lower() in _DOT_DEFAULTS
 
 
-def _connect(
-    outline: Outline, left: dict[str, None], arrow: str, right: dict[str, None], dot_dir: Any
+def connect(
+    outline: Outline, left: Collection[str], arrow: str, right: Collection[str], dot_dir: Any = None
 ) -> None:
     arrow = _ARROWS.get(arrow, arrow)
     backward, forward = arrow[0] == "<", arrow[-1] == ">"

@@ -1,140 +1,228 @@
 """What the text in a file's cells means: a number, a date, true or false, or nothing."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
-from whyfor.errors import DataError
+from whyfor.errors import DataError, listing, suggestion
+from whyfor.table.labels import ALWAYS_MISSING, FEW_NUMBERS, MISSING
+from whyfor.table.names import match_names
+from whyfor.table.spellings import read_dates, read_numbers
 
-# Never data. The others can be, in a text column: NA is a country and None is a treatment.
-_ALWAYS_MISSING = ["", "n/a", "#n/a", "nan", "null", "<na>"]
-_MISSING = [*_ALWAYS_MISSING, "na", "none", "nat", "missing", "-", "--", ".", "?", "–", "—"]
-_GROUPING = {".": r"[, \x{a0}\x{202f}']", ",": r"[. \x{a0}\x{202f}']"}
-_DATES = ["%Y-%m-%d", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"]
-_TIMES = ["", " %H:%M:%S%.f", "T%H:%M:%S%.f", "T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z", " %H:%M"]
+_SAMPLE = 200
+_MANY_MEASURES = 50
+_PADDED = "^0[0-9]"
 
 
 @dataclass(frozen=True)
 class Conventions:
-    decimal: str | None
+    decimal: str | None = None
     """The mark that the user named."""
-    usual_decimal: str
+    usual_decimal: str = ""
     """The mark that this kind of file implies, or "" if it implies none."""
-    day_first: bool | None
+    day_first: bool | None = None
+
+
+class _StrayWords(DataError):
+    """An error only for a column that is used, as Column raises it again."""
+
+
+def declare(frame: pl.DataFrame, na: Sequence[str], categories: Sequence[str]) -> pl.DataFrame:
+    """Apply what the user said of missing values and of codes."""
+    if na:
+        words, text = [word.strip().lower() for word in na], pl.col(pl.String)
+        codes = pl.Series(words).cast(pl.Float64, strict=False).drop_nulls().to_list()
+        number = pl.selectors.numeric().as_expr()
+        frame = frame.with_columns(
+            pl.when(~text.str.strip_chars().str.to_lowercase().is_in(words)).then(text),
+            pl.when(~number.cast(pl.Float64).is_in(codes)).then(number),
+        )
+    matches = match_names(categories, frame.columns)
+    for name in (name for name in categories if name not in matches):
+        raise DataError(f"The data have no column {name!r}. {suggestion(name, frame.columns)}")
+    for name in matches.values():
+        labels = _narrowed(frame.select(name))[name].cast(pl.String).str.strip_chars()
+        frame = frame.with_columns(_labels(labels).cast(pl.Categorical))
+    return frame
 
 
 def interpret(
-    cells: pl.DataFrame, conventions: Conventions, strict: Collection[str]
+    cells: pl.DataFrame, conventions: Conventions, asked: Collection[str] | None = None
 ) -> pl.DataFrame:
-    """Type each text column. An ambiguous one is an error if it is in `strict`, else stays text."""
-    text = [name for name, dtype in cells.schema.items() if dtype == pl.String]
-    stripped = pl.col(pl.String).str.strip_chars()
-    cells = cells.with_columns(pl.when(stripped != "").then(stripped))
-    if cells.width > 1:
-        cells = cells.filter(~pl.all_horizontal(pl.all().is_null()))
-    # Most columns are plain numbers, and one parallel cast settles those.
-    plain = cells.select(pl.col(pl.String).cast(pl.Float64, strict=False))
-    readings = {}
-    for name in text:
-        if conventions.decimal is None and conventions.usual_decimal == "." and (
-            plain[name].null_count() == cells[name].null_count()
-        ):  # fmt: skip
-            readings[name] = {".": plain[name].fill_nan(None)}
-        else:
-            readings[name] = _number_readings(cells[name], conventions.decimal or ".,")
-    marks = {next(iter(ways)) for ways in readings.values() if len(ways) == 1}
-    mark = conventions.usual_decimal if len(marks) != 1 else marks.pop()
+    """Type each text column. One in doubt stays text, unless it was `asked` for.
+
+    With nothing asked for, any column that can be read two ways is an error.
+    """
+    text = cells.select(pl.col(pl.String))
+    plain, undecided = _plain_numbers(text, conventions.decimal)
+    others = {x.name: _Text(x) for x in text if x.name not in plain}
+    # A column that can be read two ways follows the others.
+    marks = (
+        {"."} if any(x.dtype == pl.Float64 for x in plain.select(pl.exclude(undecided))) else set()
+    )
+    marks |= {mark for column in others.values() if (mark := column.only_mark)}
+    mark = conventions.decimal or (marks.pop() if len(marks) == 1 else conventions.usual_decimal)
+    if mark != ".":
+        others |= {name: _Text(text[name]) for name in undecided}
     typed = []
-    for name in text:
+    for name, column in others.items():
         try:
-            typed.append(_typed(cells[name], readings[name], mark, conventions.day_first))
-        except DataError:
-            if name in strict:
-                raise
-    return cells.with_columns(typed)
+            typed.append(column.typed(mark, conventions))
+        except DataError as error:
+            if not isinstance(error, _StrayWords) if asked is None else name in asked:
+                raise DataError(str(error)) from None
+            typed.append(column.cells)
+    return _narrowed(cells.with_columns(plain).with_columns(typed))
 
 
-def _typed(
-    cells: pl.Series, numbers: dict[str, pl.Series], mark: str, day_first: bool | None
-) -> pl.Series:
-    if numbers:
-        first, last = next(iter(numbers.values())), next(reversed(numbers.values()))
-        if first is last or first.equals(last):
-            return _whole_if_possible(first, cells)
-        if mark in numbers:
-            return _whole_if_possible(numbers[mark], cells)
-        raise DataError(
-            f"In column {cells.name!r}, {cells.filter(first != last)[0]} can be read two ways. "
-            "Say which mark is the decimal one with decimal='.' or decimal=','."
-        )
-    known = _without(cells, _MISSING)
-    lower = known.str.to_lowercase()
-    if lower.drop_nulls().is_in(["true", "false"]).all():
-        return lower == "true"
-    if (dates := _dates(known, day_first)) is not None:
-        return dates
+def _plain_numbers(text: pl.DataFrame, decimal: str | None) -> tuple[pl.DataFrame, list[str]]:
+    """The columns that a cast settles, as most are, and those whose points may mark thousands."""
+    if text.is_empty():
+        return pl.DataFrame(), []
+
+    def those(frame: pl.DataFrame, test: pl.Expr) -> list[str]:
+        flags = frame.select(test)
+        return [name for name in flags.columns if flags[name][0]]
+
+    top, cell = text.head(_SAMPLE), pl.all()
+    numeric = those(top, cell.cast(pl.Float64, strict=False).is_not_null().any())
+    whole = top.select(numeric).select(cell.cast(pl.Int64, strict=False)).null_count()
+    real = top.select(numeric).select(cell.cast(pl.Float64, strict=False)).null_count()
+    kinds = {x: pl.Int64 if whole[x][0] == real[x][0] else pl.Float64 for x in numeric}
+    cast = text.select(numeric).cast(kinds, strict=False)  # type: ignore[arg-type]
+    plain, undecided = [], []
+    for numbers in cast:
+        cells = text[numbers.name]
+        if numbers.null_count() > cells.null_count():
+            rest = cells.filter(numbers.is_null()).unique().str.strip_chars().str.to_lowercase()
+            if not rest.is_in(list(MISSING)).all():
+                continue
+        if numbers.dtype == pl.Int64:
+            if not cells.str.contains(_PADDED).any():
+                plain.append(numbers)
+        elif decimal != ",":
+            sample = top[numbers.name].drop_nulls()
+            if "." not in sample[0] and sample.str.contains(r"^\d{19,}$").any():
+                continue
+            plain.append(numbers)
+            if not any(len(x.partition(".")[2]) not in (0, 3) for x in sample):
+                undecided.append(numbers.name)
+    return pl.DataFrame(plain).with_columns(pl.col(pl.Float64).fill_nan(None)), undecided
+
+
+def _narrowed(frame: pl.DataFrame) -> pl.DataFrame:
+    """Whole numbers and whole days as such, which a workbook does not tell apart."""
+    number, moment = pl.col(pl.Float64), pl.col(pl.Datetime)
+    tests = [((number % 1 == 0) & (number.abs() < 2**53)).all(), (moment.dt.date() == moment).all()]
+    names = frame.columns
+    for rows in (frame.head(_SAMPLE), frame):
+        flags = rows.select(names).select(tests)
+        if not (names := [flag.name for flag in flags if flag[0]]):
+            return frame
+    return frame.cast({x: pl.Int64 if frame[x].dtype == pl.Float64 else pl.Date for x in names})
+
+
+class _Text:
+    """A column that takes more than a cast. Where cells repeat, each is examined once."""
+
+    def __init__(self, cells: pl.Series) -> None:
+        self.cells, self.name = cells, cells.name
+        self._repeats = len(cells) > _SAMPLE and cells.head(25 * _SAMPLE).n_unique() < 20 * _SAMPLE
+        self._distinct = cells.unique(maintain_order=True) if self._repeats else cells
+        # A space after the separator hides the quotes from the CSV reader.
+        self._labels = self._distinct.str.replace(r'^ +"(.*)"\s*$', "$1").str.strip_chars()
+        self._known = _without(self._labels, MISSING)
+        self._numbers = read_numbers(self._known)
+
+    @property
+    def only_mark(self) -> str | None:
+        fitting = [mark for mark, numbers in self._numbers.items() if self._fits(numbers)]
+        return fitting[0] if len(fitting) == 1 else None
+
+    def typed(self, mark: str, conventions: Conventions) -> pl.Series:
+        values = self._meanings(mark, conventions)
+        if not self._repeats:
+            return values
+        if values.dtype == pl.String and values.equals(self._distinct):
+            return self.cells
+        return self.cells.replace_strict(self._distinct, values)
+
+    def _meanings(self, mark: str, conventions: Conventions) -> pl.Series:
+        known = self._known
+        if known.null_count() == len(known):
+            return known.cast(pl.Int64)
+        if self._numbers and known.str.contains("^[0-9]+$").all():
+            # Codes: as numbers, 007 would lose its zeros and long identifiers would merge.
+            whole = known.cast(pl.Int64, strict=False)
+            return whole if self._fits(whole) and not known.str.contains(_PADDED).any() else known
+        named = conventions.decimal
+        ways = {way: x for way, x in self._numbers.items() if named in (None, way)}
+        advice = "Say which mark is the decimal one with decimal='.' or decimal=','."
+        if (numbers := self._only(ways, mark, advice)) is not None:
+            return numbers
+        days = read_dates(known, conventions.day_first)
+        advice = "Say whether the day comes first with day_first=True or False."
+        if (dates := self._only(days, "", advice)) is not None:
+            return dates
+        lower = known.head(_SAMPLE).str.to_lowercase()
+        if lower.is_in(["true", "false"]).all():
+            lower = known.str.to_lowercase()
+            if lower.is_in(["true", "false"]).all():
+                return lower == "true"
+        self._refuse_strays("numbers", ways)
+        self._refuse_strays("dates", days)
+        self._refuse_measures()
+        return _labels(self._labels)
+
+    def _fits(self, values: pl.Series) -> bool:
+        return values.null_count() == self._known.null_count()
+
+    def _only(self, ways: dict[str, pl.Series], usual: str, advice: str) -> pl.Series | None:
+        """The one reading that fits every cell, if there is any."""
+        fitting = {way: values for way, values in ways.items() if self._fits(values)}
+        if not fitting or usual in fitting:
+            return fitting.get(usual)
+        first, *_, last = *fitting.values(), *fitting.values()
+        if first.equals(last):
+            return first
+        cell = self._known.filter(first != last)[0]
+        raise DataError(f"In column {self.name!r}, {cell} can be read two ways. {advice}")
+
+    def _refuse_strays(self, kind: str, ways: dict[str, pl.Series]) -> None:
+        if not ways:
+            return
+        best = min(ways.values(), key=pl.Series.null_count)
+        strays = self._known.filter(best.is_null()).drop_nulls().unique(maintain_order=True)
+        if best.drop_nulls().n_unique() > max(FEW_NUMBERS, 2 * len(strays)):
+            shown = listing((repr(cell[:40]) for cell in strays), most=6)
+            raise _StrayWords(
+                f"Column {self.name!r} holds {kind}, but also {shown}. Correct those entries, "
+                "count them as missing with na=, or take the column as codes with categories=."
+            )
+
+    def _refuse_measures(self) -> None:
+        """Such as 12.5 kg, which would otherwise be a level of its own."""
+        sample = self._known.head(25 * _SAMPLE).drop_nulls().unique(maintain_order=True)
+        units = sample.str.extract(r"^-?\d[\d.,]*\s?(\D+)$")
+        if len(sample) > _MANY_MEASURES and units.n_unique() == 1 and not units.null_count():
+            raise _StrayWords(
+                f"Column {self.name!r} holds numbers with a unit, such as {sample[0]!r}. Remove "
+                "the unit, or take the column as codes with categories=."
+            )
+
+
+def _labels(labels: pl.Series) -> pl.Series:
+    """Text, less what cannot be a label among these."""
+    known = _without(labels, MISSING)
+    if known.str.contains(r"^(?i:yes|no|y|n|true|false|[\d.]+)$").all():
+        return _without(labels, MISSING - {"none"} if known.str.contains(r"\d").any() else MISSING)
     # R writes NA for a missing value, but among two-letter codes it is a code.
-    codes = known.drop_nulls().str.contains("^[A-Z]{2,5}$").all()
-    yes_or_no = lower.drop_nulls().is_in(["yes", "no", "y", "n"]).all()
-    if yes_or_no:
-        return known
-    return _without(cells, _ALWAYS_MISSING if codes else [*_ALWAYS_MISSING, "na"])
+    are_codes = known.str.contains("^[A-Z]{2,5}$").all()
+    return _without(labels, ALWAYS_MISSING if are_codes else ALWAYS_MISSING | {"na"})
 
 
-def _without(cells: pl.Series, spellings: list[str]) -> pl.Series:
+def _without(cells: pl.Series, spellings: Collection[str]) -> pl.Series:
     cell = pl.first()
-    kept = pl.when(~cell.str.to_lowercase().is_in(spellings)).then(cell)
+    kept = pl.when(~cell.str.to_lowercase().is_in(list(spellings))).then(cell)
     return cells.to_frame().select(kept).to_series()
-
-
-def _number_readings(cells: pl.Series, marks: str) -> dict[str, pl.Series]:
-    """The column as numbers, under each decimal mark that fits every cell."""
-    known = _without(cells, _MISSING).str.replace("−", "-", literal=True)
-    readings = {}
-    for mark in marks:
-        whole = rf"(\d*|[1-9]\d{{0,2}}({_GROUPING[mark]}\d{{2,3}})*{_GROUPING[mark]}\d{{3}})"
-        if known.str.contains(rf"^[-+]?({whole}([{mark}]\d*)?([eE][-+]?\d+)?|(?i:inf))$").all():
-            bare = known.str.replace_all(_GROUPING[mark], "").str.replace(",", ".", literal=True)
-            numbers = bare.cast(pl.Float64, strict=False)
-            if numbers.null_count() == known.null_count():
-                readings[mark] = numbers
-    return readings
-
-
-def _whole_if_possible(numbers: pl.Series, cells: pl.Series) -> pl.Series:
-    if not (numbers.head(100).round() == numbers.head(100)).all():
-        return numbers
-    # Straight from the text where possible, as floats would merge long identifiers.
-    exact = cells.cast(pl.Int64, strict=False)
-    if exact.null_count() == numbers.null_count():
-        return exact
-    if (numbers.abs() < 2**53).all():
-        return numbers.cast(pl.Int64) if (numbers.round() == numbers).all() else numbers
-    return cells if cells.str.contains(r"^\d+$").all() else numbers
-
-
-def _dates(cells: pl.Series, day_first: bool | None) -> pl.Series | None:
-    sample = cells.drop_nulls().head(1)
-    if not sample.str.contains(r"\d{4}|^\d\d?/\d\d?/\d\d$").all():
-        return None
-    if cells.str.contains(":").any():
-        cells = cells.str.replace(r"^([^:]*)$", "$1 00:00:00")
-        sample = cells.drop_nulls().head(1)
-    year = "%Y" if sample.str.contains(r"\d{4}").all() else "%y"
-    layouts = [*_DATES, f"%d.%m.{year}"] if year == "%Y" else []
-    for order, wanted in (("%d/%m/", True), ("%m/%d/", False)):
-        if day_first in (None, wanted):
-            layouts += [order + year, (order + year).replace("/", "-")]
-    readings = []
-    for layout in (date + time for date in layouts for time in _TIMES):
-        if not sample.str.to_datetime(layout, strict=False).null_count():
-            moments = cells.str.to_datetime(layout, strict=False)
-            if moments.null_count() == cells.null_count():
-                readings.append(moments if "%H" in layout else moments.dt.date())
-    if len(readings) > 1 and not readings[0].equals(readings[-1]):
-        raise DataError(
-            f"In column {cells.name!r}, {cells.filter(readings[0] != readings[-1])[0]} can be "
-            "read two ways. Say whether the day comes first with day_first=True or False."
-        )
-    return readings[0] if readings else None

@@ -1,27 +1,23 @@
 """One column, as numbers with the meaning that they stand for."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from itertools import compress
-from typing import Any, Literal
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from whyfor.errors import DataError, listing, quoted
+from whyfor.errors import DataError, quoted
 from whyfor.partitions import by_rows, is_partitioned, lookup, total
+from whyfor.table.labels import NUMBER, Kind, meanings
 
 # Words that say by themselves which of two levels is the absence of something.
 _OFF = {"no", "n", "false", "f", "0", "off", "none", "control", "untreated", "placebo", "absent"}
 _ON = {"yes", "y", "true", "t", "1", "on", "treated", "treatment", "present"}
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.]*(Z|[-+][\d:]+)?)?")
-_FEW_NUMBERS = 10
 _MILLISECONDS_A_DAY = 86_400_000
-
-Kind = Literal["number", "date", "category"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,32 +155,14 @@ def _from_labels(name: str, series: nw.Series[Any]) -> Column:
         labels, codes = _factorise(series)
     except TypeError:
         raise DataError(f"Column {name!r} must hold one plain value in each row.") from None
-    labels = [(" ".join(x.split()) or None) if isinstance(x, str) else x for x in labels]
-    distinct = list(dict.fromkeys(x for x in labels if x is not None))
-    if distinct and all(isinstance(x, str) and _as_switch(x) is not None for x in distinct):
-        spellings = {_fold(x): x for x in sorted(distinct)}
-        labels = [x and spellings[_fold(x)] for x in labels]
-        distinct = list(spellings.values())
-    if not declared and distinct and all(_DATE.fullmatch(str(x)) for x in distinct):
-        return Column(name, "date", np.r_[[_days(name, x) for x in labels], np.nan][codes])
-    if not declared and _holds_numbers(name, distinct):
-        numbers = np.array([np.nan if x is None else float(x) for x in labels] + [np.nan])
-        return Column.of(name, nw.new_series(name, numbers[codes], backend="polars"))
-    levels = _in_order(distinct, series)
+    kind, labels = meanings(name, labels, declared)
+    if kind != "category":
+        column = Column.of(name, nw.new_series(name, labels, backend="polars"))
+        return replace(column, kind=kind, values=np.r_[column.values, np.nan][codes])
+    levels = _in_order(list(dict.fromkeys(x for x in labels if x is not None)), series)
     index = {level: position for position, level in enumerate(levels)}
     positions = np.array([index.get(x, np.nan) for x in labels] + [np.nan])
     return Column(name, "category", positions[codes], levels)
-
-
-def _days(name: str, label: Any) -> float:
-    """Days since 1970 for a date held as an object or as ISO text."""
-    if label is None:
-        return np.nan
-    try:
-        moment = datetime.fromisoformat(str(label))
-    except ValueError:
-        raise DataError(f"Column {name!r} holds dates, but {label!r} is not one.") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000 / _MILLISECONDS_A_DAY
 
 
 def _factorise(series: nw.Series[Any]) -> tuple[list[Any], np.ndarray]:
@@ -196,25 +174,6 @@ def _factorise(series: nw.Series[Any]) -> tuple[list[Any], np.ndarray]:
     labels = text.drop_nulls().unique().to_list()
     codes = text.replace_strict(labels, range(len(labels)), default=-1)
     return labels, codes.to_numpy()
-
-
-def _holds_numbers(name: str, labels: list[Any]) -> bool:
-    """Whether the labels are numbers that were stored as objects or as text."""
-    words = [x for x in labels if isinstance(x, bool) or not _NUMBER.fullmatch(str(x))]
-    count = len(labels) - len(words)
-    if not words:
-        if not any(isinstance(x, str) for x in labels):
-            return True
-        # Whole numbers as text are codes. Fractions are not.
-        return count > _FEW_NUMBERS and any("." in str(x) for x in labels)
-    if count > _FEW_NUMBERS and count > 4 * len(words):
-        strays = listing(map(repr, sorted(words, key=str)), most=6)
-        raise DataError(
-            f"Column {name!r} holds numbers, but also {strays}. "
-            "Correct those entries or leave them empty; if they are all codes, make the column "
-            "categorical."
-        )
-    return False
 
 
 def _in_order(labels: list[Any], series: nw.Series[Any]) -> tuple[Any, ...]:
@@ -230,11 +189,11 @@ def _in_order(labels: list[Any], series: nw.Series[Any]) -> tuple[Any, ...]:
 
 
 def _fold(label: Any) -> str:
-    return " ".join(str(label).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", str(label)).split()).casefold()
 
 
 def _as_number(label: Any) -> float | None:
-    return float(label) if _NUMBER.fullmatch(str(label)) else None
+    return float(label) if NUMBER.fullmatch(str(label)) else None
 
 
 def _as_switch(label: Any) -> bool | None:

@@ -176,7 +176,7 @@ def _dates(name: str, labels: Sequence[Any]) -> np.ndarray | None:
     # A range of dates, as pandas writes a week, counts from its first day.
     texts = [re.sub(r"(?<=\d{4}-\d\d-\d\d)/.*", "", str(label)) for label in labels]
     try:
-        dates = interpret(pl.DataFrame({name: texts}), Conventions(".", ".", None), [name])[name]
+        dates = interpret(pl.DataFrame({name: texts}), Conventions("."), [name])[name]
     except DataError:
         raise DataError(
             f"In {name!r}, it is not clear whether the day or the month comes first in "

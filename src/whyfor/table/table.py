@@ -7,6 +7,7 @@ from os import PathLike
 from typing import Any
 
 import narwhals.stable.v2 as nw
+import numpy as np
 
 from whyfor.errors import DataError, quoted, suggestion
 from whyfor.partitions import is_partitioned, unpartitioned
@@ -32,7 +33,8 @@ class Table:
         return str(name) in self._keys
 
     def column(self, name: str | int) -> Column:
-        return Column.of(str(name), self._frame.get_column(self._key(str(name))))
+        series = self._frame.get_column(self._key(str(name)))
+        return Column.of(str(name), series.cast(nw.String) if _floats_merge(series) else series)
 
     def _key(self, name: str) -> Any:
         if name not in self._keys:
@@ -89,6 +91,14 @@ def as_table(data: Any, *, partitions: bool = False) -> Table:
     elif frame.implementation.is_polars():
         frame = frame.clone()
     return Table(frame, {str(key): key for key in frame.columns})
+
+
+def _floats_merge(series: nw.Series[Any]) -> bool:
+    """Whether whole numbers are so long, as identifiers are, that floats cannot tell them apart."""
+    if series.dtype not in (nw.Int64, nw.UInt64) or series.null_count() == len(series):
+        return False
+    is_long = max(int(series.max()), -int(series.min())) >= 2**53
+    return is_long and series.n_unique() > len(np.unique(series.to_numpy().astype(float)))
 
 
 def _refuse_repeated_names(names: Iterable[Any]) -> None:
