@@ -10,7 +10,7 @@ from html import escape
 from typing import Any
 
 _WIDTH = 96
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def to_html(blocks: Sequence[Block]) -> str:
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that users' text cannot drive the terminal."""
+    """Spell out control characters, which could drive a terminal or break an SVG file."""
     return _CONTROL.sub(lambda match: repr(match.group())[1:-1], text)
 
 

@@ -10,7 +10,7 @@ from whyfor.cli.output import in_command_line_terms
         ("as in contrast=('a', 'b c');", "as in --contrast a 'b c';"),
         ("with day_first=True or False.", "with --day-first or --no-day-first."),
         ("Use it as cluster=. Try size=2.", "Use it as --cluster. Try --size=2."),
-        ("Regression(form='linear') and city=Bonn", "Regression(form='linear') and city=Bonn"),
+        ("Regression(form='linear') and age=3", "Regression(form='linear') and age=3"),
     ],
 )
 def test_advice_names_flags(message, expected):

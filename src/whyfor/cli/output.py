@@ -20,6 +20,10 @@ def show(result: Result, as_json: bool = False) -> None:
         show_blocks(result.blocks())
 
 
+def tell(message: str) -> None:
+    print(f"whyfor: {in_command_line_terms(message)}", file=sys.stderr)
+
+
 def show_blocks(blocks: list[Block]) -> None:
     advised = [
         replace(block, items=[in_command_line_terms(item) for item in block.items])
@@ -33,8 +37,11 @@ def show_blocks(blocks: list[Block]) -> None:
 
 def in_command_line_terms(message: str) -> str:
     """Advice such as missing='drop' becomes --missing drop."""
+    from whyfor.cli.commands import OPTIONS
 
     def flag(match: re.Match[str]) -> str:
+        if match[1] not in OPTIONS:
+            return match[0]
         name, value = "--" + match[1].replace("_", "-"), match[2]
         if value == "True or False":
             return f"{name} or --no-{name[2:]}"

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-import uuid
+import threading
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
@@ -10,6 +10,9 @@ from pathlib import Path
 from whyfor.errors import OptionError
 
 Paths = Iterable[str | PathLike[str]]
+
+WRITING = threading.Lock()
+"""Held while a draft exists, so that whoever ends the process can wait for it to go."""
 
 
 def output_path(path: str | PathLike[str], inputs: Paths = ()) -> Path:
@@ -33,15 +36,16 @@ def output_path(path: str | PathLike[str], inputs: Paths = ()) -> Path:
 def write_whole(path: str | PathLike[str], content: str | bytes, inputs: Paths = ()) -> None:
     """Write all of `content` or leave `path` as it was, and never write over one of `inputs`."""
     target = output_path(path, inputs)
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    draft = target.with_name(f".{os.urandom(8).hex()}.part")
     if isinstance(content, str):
         content = content.encode(errors="backslashreplace")
-    try:
-        draft.write_bytes(content)
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as cause:
-        raise OptionError(f"Cannot write {path}: {cause.strerror or cause}.") from None
-    finally:
-        draft.unlink(missing_ok=True)
+    with WRITING:
+        try:
+            draft.write_bytes(content)
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        except OSError as cause:
+            raise OptionError(f"Cannot write {path}: {cause.strerror or cause}.") from None
+        finally:
+            draft.unlink(missing_ok=True)

@@ -20,6 +20,8 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # Names hold commas more often than semicolons. A line with none of these gets the last.
 _SEPARATORS = "\t;,|"
 _QUOTED = r'"[^"]*"'
+_CELL = re.compile(rf" *{_QUOTED}|[^{_SEPARATORS}]+")
+_LETTER = re.compile(r"[^\W\d]")
 _HEADER_LINES = 100
 
 
@@ -71,9 +73,9 @@ def sniff_separator(text: str, is_wanted: Callable[[str], bool]) -> str:
     """
 
     def merit(line: str) -> tuple[int, bool, int]:
-        cells = {cell.strip('" ') for cell in re.findall(rf" *{_QUOTED}|[^{_SEPARATORS}]+", line)}
-        words = [cell for cell in cells if re.search(r"[^\W\d]", cell)]
-        return sum(map(is_wanted, cells)), len(words) == len(cells - {""}) > 1, len(words)
+        cells = {cell.strip('" ') for cell in _CELL.findall(line)} - {""}
+        words = list(filter(_LETTER.search, cells))
+        return sum(map(is_wanted, words)), len(words) == len(cells) > 1, len(words)
 
     lines = islice(re.finditer(rf"(?:{_QUOTED}|[^\r\n])+", text), _HEADER_LINES)
     header = max((line[0] for line in lines), key=merit, default="")

@@ -1,7 +1,9 @@
 """What the text in a file's cells means: a number, a date, true or false, or nothing."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -42,7 +44,7 @@ def declare(frame: pl.DataFrame, na: Sequence[str], categories: Sequence[str]) -
     for name in (name for name in categories if name not in matches):
         raise DataError(f"The data have no column {name!r}. {suggestion(name, frame.columns)}")
     for name in matches.values():
-        labels = _narrowed(frame.select(name))[name].cast(pl.String).str.strip_chars()
+        labels = _narrowed(frame[[name]])[name].cast(pl.String).str.strip_chars()
         frame = frame.with_columns(_labels(labels).cast(pl.Categorical))
     return frame
 
@@ -54,13 +56,11 @@ def interpret(
 
     With nothing asked for, any column that can be read two ways is an error.
     """
-    text = cells.select(pl.col(pl.String))
-    plain, undecided = _plain_numbers(text, conventions.decimal)
-    others = {x.name: _Text(x) for x in text if x.name not in plain}
+    text = {series.name: series for series in cells if series.dtype == pl.String}
+    plain, undecided = _plain_numbers(cells.select(pl.col(pl.String)), conventions.decimal)
+    others = {name: _Text(series) for name, series in text.items() if name not in plain}
     # A column that can be read two ways follows the others.
-    marks = (
-        {"."} if any(x.dtype == pl.Float64 for x in plain.select(pl.exclude(undecided))) else set()
-    )
+    marks = {"." for name in plain.keys() - undecided if plain[name].dtype == pl.Float64}
     marks |= {mark for column in others.values() if (mark := column.only_mark)}
     mark = conventions.decimal or (marks.pop() if len(marks) == 1 else conventions.usual_decimal)
     if mark != ".":
@@ -73,51 +73,45 @@ def interpret(
             if not isinstance(error, _StrayWords) if asked is None else name in asked:
                 raise DataError(str(error)) from None
             typed.append(column.cells)
-    return _narrowed(cells.with_columns(plain).with_columns(typed))
+    stored = _narrowed(cells.select(pl.exclude(pl.String))).to_dict()
+    return pl.DataFrame(cells.to_dict() | stored | plain | {x.name: x for x in typed})
 
 
-def _plain_numbers(text: pl.DataFrame, decimal: str | None) -> tuple[pl.DataFrame, list[str]]:
+def _plain_numbers(
+    text: pl.DataFrame, decimal: str | None
+) -> tuple[dict[str, pl.Series], set[str]]:
     """The columns that a cast settles, as most are, and those whose points may mark thousands."""
-    if text.is_empty():
-        return pl.DataFrame(), []
-
-    def those(frame: pl.DataFrame, test: pl.Expr) -> list[str]:
-        flags = frame.select(test)
-        return [name for name in flags.columns if flags[name][0]]
-
-    top, cell = text.head(_SAMPLE), pl.all()
-    numeric = those(top, cell.cast(pl.Float64, strict=False).is_not_null().any())
-    whole = top.select(numeric).select(cell.cast(pl.Int64, strict=False)).null_count()
-    real = top.select(numeric).select(cell.cast(pl.Float64, strict=False)).null_count()
-    kinds = {x: pl.Int64 if whole[x][0] == real[x][0] else pl.Float64 for x in numeric}
-    cast = text.select(numeric).cast(kinds, strict=False)  # type: ignore[arg-type]
-    plain, undecided = [], []
-    for numbers in cast:
+    kinds: dict[Any, Any] = {}
+    undecided = set()
+    for name, top in text.head(_SAMPLE // 4).to_dict(as_series=False).items():
+        sample = "\n".join(filter(None, top))
+        if re.search(r"(?m)^-?\d*\.\d|\de[-+]\d", sample) and decimal != ",":
+            kinds[name] = pl.Float64
+            if not re.search(r"(?m)\.(\d\d?|\d{4,})$|^-?(0|\d{4,})\.", sample):
+                undecided.add(name)
+        elif re.search(r"(?m)^-?\d+$", sample):
+            kinds[name] = pl.Int64
+    plain = {}
+    for numbers in text.select(pl.col(list(kinds))).cast(kinds, strict=False):
         cells = text[numbers.name]
         if numbers.null_count() > cells.null_count():
             rest = cells.filter(numbers.is_null()).unique().str.strip_chars().str.to_lowercase()
             if not rest.is_in(list(MISSING)).all():
                 continue
-        if numbers.dtype == pl.Int64:
-            if not cells.str.contains(_PADDED).any():
-                plain.append(numbers)
-        elif decimal != ",":
-            sample = top[numbers.name].drop_nulls()
-            if "." not in sample[0] and sample.str.contains(r"^\d{19,}$").any():
-                continue
-            plain.append(numbers)
-            if not any(len(x.partition(".")[2]) not in (0, 3) for x in sample):
-                undecided.append(numbers.name)
-    return pl.DataFrame(plain).with_columns(pl.col(pl.Float64).fill_nan(None)), undecided
+        if numbers.dtype == pl.Float64:
+            plain[numbers.name] = numbers.fill_nan(None) if numbers.is_nan().any() else numbers
+        elif not cells.str.contains(_PADDED).any():
+            plain[numbers.name] = numbers
+    return plain, undecided & plain.keys()
 
 
 def _narrowed(frame: pl.DataFrame) -> pl.DataFrame:
     """Whole numbers and whole days as such, which a workbook does not tell apart."""
     number, moment = pl.col(pl.Float64), pl.col(pl.Datetime)
     tests = [((number % 1 == 0) & (number.abs() < 2**53)).all(), (moment.dt.date() == moment).all()]
-    names = frame.columns
-    for rows in (frame.head(_SAMPLE), frame):
-        flags = rows.select(names).select(tests)
+    names = [series.name for series in frame if series.dtype in (pl.Float64, pl.Datetime)]
+    for rows in (frame.head(_SAMPLE), frame) if names else ():
+        flags = rows[names].select(tests)
         if not (names := [flag.name for flag in flags if flag[0]]):
             return frame
     return frame.cast({x: pl.Int64 if frame[x].dtype == pl.Float64 else pl.Date for x in names})
@@ -141,7 +135,7 @@ class _Text:
         return fitting[0] if len(fitting) == 1 else None
 
     def typed(self, mark: str, conventions: Conventions) -> pl.Series:
-        values = self._meanings(mark, conventions)
+        values = _narrowed(self._meanings(mark, conventions).to_frame()).to_series()
         if not self._repeats:
             return values
         if values.dtype == pl.String and values.equals(self._distinct):

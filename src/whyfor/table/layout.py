@@ -160,7 +160,8 @@ def _is_figure(cell: Any) -> bool:
 
 def _within_header(cells: pl.DataFrame, grid: Grid) -> tuple[pl.DataFrame, list[str]]:
     header, spare = grid.header, cells[:, len(grid.header) :]
-    if not spare.width or not len(surplus := (~_are_blank(spare)).arg_true()):
+    is_empty = all(series.null_count() == len(series) for series in spare)
+    if is_empty or not len(surplus := (~_are_blank(spare)).arg_true()):
         return cells, header
     # R's write.table leaves the row names out of the header.
     if grid.separator != "," and cells[:, 0].is_unique().all() and 2 * len(surplus) > len(cells):
