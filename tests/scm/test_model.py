@@ -150,7 +150,7 @@ def test_bad_input_is_named(graph, change, options, message):
 
 
 def test_causes_need_two_levels():
-    data = {"X": list("abca"), "Y": [0, 0, 1, 1]}
+    data = {"X": list("abca") * 5, "Y": [0, 0, 1, 1] * 5}
     with pytest.raises(wf.DataError, match="must take two values"):
         wf.top_causes(wf.SCM.fit("X -> Y", data), "Y", data)
 

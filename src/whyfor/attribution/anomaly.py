@@ -1,25 +1,29 @@
 """Why is this row's value so far from the mean?"""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from whyfor.attribution import shapley
+from whyfor.attribution import novelty, shapley
 from whyfor.attribution.contributions import Anomalies, Contributions
-from whyfor.attribution.explanation import as_rows
 from whyfor.attribution.linear import Linear
+from whyfor.attribution.nodes import upstream_of
 from whyfor.errors import DataError, listing
 from whyfor.runtime import generator, parallel_map
 from whyfor.scm import SCM, Mechanism
 from whyfor.scm.continuous import Additive
-from whyfor.scm.discrete import Count
-from whyfor.scm.surfaces import DRAWS
+from whyfor.scm.discrete import Observed
+from whyfor.scm.family import DRAWS
+from whyfor.scm.frames import as_rows, is_one_case
+from whyfor.scm.stairs import Stairs
 
-_PAIRS = 8
-_USUAL_SHARES = np.array([0.001, 0.999])
-_FEWER_PAIRS_FROM = 25
-_ENTRIES_AT_ONCE = 1 << 20
+_MOST_PAIRS = 4
+_WORK_A_BLOCK = 4_000
+_ENTRIES_AT_ONCE = 1 << 15
+_ENTRIES_HELD = 1 << 24
+_POINTS = (np.arange(2048) + 0.5) / 2048
 
 
 def attribute_anomaly(
@@ -31,114 +35,110 @@ def attribute_anomaly(
     a frame each is an array, and for one row given as a mapping it is a number. `draws` is the
     number of orders simulated where the model is not linear.
     """
-    nodes, table = shapley.upstream_of(model, node), as_rows(rows)
-    pairs = shapley.pairs_in_a_block(draws, _PAIRS // (1 + (len(nodes) >= _FEWER_PAIRS_FROM)))
+    lineage, table = shapley.Lineage.of(model, nodes := upstream_of(model, node)), as_rows(rows)
+    pairs = lineage.pairs(draws, 1, _MOST_PAIRS, _WORK_A_BLOCK)
     generator(seed, "check the seed early")
-    values = model.whole_rows(table, nodes)
-    observed, notes = np.asarray(values[nodes[-1]], float), list(model.notes)
-    if linear := Linear.of(model, nodes):
-        parts, errors = linear.anomaly(values)
+    values, node = model.whole_rows(table, nodes), nodes[-1]
+    if linear := Linear.of(model, lineage):
+        parts, errors = linear.anomaly(list(values.values()))
     else:
-        parts, errors = _simulated(model, values, pairs, seed)
-    notes += extrapolation(model, values)
-    typical = float(np.mean(observed - parts.sum(axis=1)))
-    if model.training is not None:
-        typical = model.training.mean(nodes[-1])
-    parts = shapley.reconciled(parts, errors, observed - typical)
-    unusual = np.column_stack([_is_unusual(model, name, values, seed) for name in nodes])
-    found = Anomalies(
-        nodes, parts, errors, tuple(notes), nodes[-1], observed, typical, table, unusual
-    )
-    is_one = isinstance(rows, Mapping) or np.ndim(rows) == 1
-    return found.row(0) if is_one and not any(np.ndim(v) for _, v in rows.items()) else found
+        parts, errors = _Simulation(model, lineage, pairs, seed).explain(values)
+    observed, notes = values[node], [*model.notes, *novelty.extrapolation(model, values)]
+    typical = model.seen[node].mean if model.seen else float(np.mean(observed - parts.sum(axis=1)))
+    parts, errors = shapley.reconciled(parts, errors, observed - typical)
+    for child, tied, broken in novelty.broken_ties(model, values):
+        # Any of them could bear all that they bear together.
+        block = np.ix_(broken, np.isin(nodes, [child, *tied]))
+        errors[block] = np.hypot(errors[block], np.abs(parts[block]).sum(axis=1)[:, None] / 2)
+        notes.append(
+            f"No row fitted on has such values of {listing(tied)}, so the data cannot split their "
+            f"part from that of {child}. The intervals allow for that."
+        )
+    unusual = np.array([novelty.is_unusual(model, name, values, seed) for name in nodes]).T
+    found = Anomalies(nodes, parts, errors, tuple(notes), node, observed, typical, table, unusual)
+    return found.row(0) if is_one_case(rows) else found
 
 
-def extrapolation(model: SCM, values: Mapping[str, np.ndarray], share: float = 0.0) -> list[str]:
-    """A note on the curves that over this share of the rows take past the fitted range."""
-    if model.training is None:
-        return []
-    seen, strays = model.training.values, []
-    for node in values:
-        bent = [c for c in model.graph.children[node] if c in values]
-        is_straight = all(getattr(model.mechanisms[child], "is_linear", False) for child in bent)
-        if not bent or (is_straight and np.ptp(seen[node])):
-            continue
-        if np.mean((values[node] < seen[node].min()) | (values[node] > seen[node].max())) > share:
-            strays.append(node)
-    note = (
-        f"Values of {listing(strays)} lie outside the range fitted on. What they cause is "
-        "extrapolated, and any error in that is put down to the next node."
-    )
-    return [note] * bool(strays)
+class _Simulation:
+    """The orders and the usual noises, which are the same for every row."""
 
+    def __init__(self, model: SCM, lineage: shapley.Lineage, pairs: int, seed: int) -> None:
+        self._model, self._lineage, self._pairs, self._seed = model, lineage, pairs, seed
+        random, nodes = generator(seed, "orders for an anomaly"), lineage.nodes
+        self._usual, self._fitted = (
+            shapley.Noises(nodes, pairs, random),
+            shapley.version(model, nodes, None),
+        )
+        self._orders = [shapley.Orders(lineage, pairs, random) for _ in range(DRAWS)]
+        self._redrawn = [shapley.version(model, nodes, block) for block in range(DRAWS)]
+        self._controls, self._unused = self._luck(), random
 
-def _is_unusual(model: SCM, node: str, values: Mapping[str, np.ndarray], seed: int) -> np.ndarray:
-    """Only the noise of a measurement or a count has tails to lie in."""
-    mechanism = shapley.version(model.mechanisms, (node,), None)[node]
-    if not isinstance(mechanism, Additive | Count):
-        return np.zeros(len(values[node]), bool)
-    random = generator(seed, f"past noise of {node}")
-    noise = mechanism.recover_noise(model.parent_values(node, values), values[node], random)
-    low, high = mechanism.noise_at(_USUAL_SHARES)
-    slack = 1e-9 * np.abs(values[node]) * getattr(mechanism, "is_linear", 0)
-    return (noise < low - slack) | (noise > high + slack)
+    def explain(self, values: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        paths, widths = 2 * self._pairs, self._lineage.upstream.sum(axis=1) + 1
+        step = max(
+            1, int(min(_ENTRIES_AT_ONCE / widths.mean(), _ENTRIES_HELD / widths.sum()) / paths)
+        )
+        starts = range(0, len(values[self._lineage.nodes[0]]), step)
+        slices = [{n: column[at : at + step] for n, column in values.items()} for at in starts]
+        parts, errors = zip(*parallel_map(self._explain, slices, "Attributing"), strict=True)
+        return np.vstack(parts), np.vstack(errors)
 
-
-def _simulated(
-    model: SCM, values: Mapping[str, np.ndarray], pairs: int, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    nodes = tuple(values)
-    lineage, fitted = (
-        shapley.Lineage.of(model, nodes),
-        shapley.version(model.mechanisms, nodes, None),
-    )
-    blocks = []
-    for block in range(DRAWS):
-        random = generator(seed, "orders for an anomaly", block)
-        orders, usual = shapley.Orders(lineage, pairs, random), shapley.Noises(nodes, pairs, random)
-        blocks.append((orders, usual, shapley.version(model.mechanisms, nodes, block)))
-
-    def explain(part: slice) -> tuple[np.ndarray, np.ndarray]:
-        rows = {node: column[part] for node, column in values.items()}
-        count = len(rows[nodes[0]])
-
-        def recover(node: str, mechanism: Mechanism, block: int) -> np.ndarray:
-            """Rows by draws. A measurement has only one noise."""
-            copies = 1 if isinstance(mechanism, Additive) else pairs
-            parents = [column.repeat(copies) for column in model.parent_values(node, rows)]
-            random = unused if copies == 1 else generator(seed, f"past noise of {node}", block)
-            noise = mechanism.recover_noise(parents, rows[node].repeat(copies), random)
-            return noise.reshape(count, copies, *noise.shape[1:])
-
-        unused = generator(seed, "no draws")
-        exact = {node: recover(node, fitted[node], 0) for node in nodes}
-        for node, noise in exact.items():
-            again = fitted[node].evaluate(model.parent_values(node, rows), noise[:, 0])
+    def _explain(self, rows: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        own = {node: self._recovered(node, one, rows, 0) for node, one in self._fitted.items()}
+        for node, one in self._fitted.items():
+            again = one.evaluate(self._model.parent_values(node, rows), own[node][:, 0])
             if not np.allclose(again, rows[node], 1e-6, 1e-6 * (1 + np.abs(rows[node]).max())):
                 raise DataError(
-                    f"A value of {node} is one that its mechanism ({fitted[node].describe()}) "
-                    f"cannot give. Correct it, or fit with mechanisms={{{node!r}: 'curved'}}."
+                    f"A value of {node} is one that its mechanism ({one.describe()}) cannot give. "
+                    f"Correct it, or fit with mechanisms={{{node!r}: 'curved'}}."
                 )
 
-        def play(block: int) -> tuple[np.ndarray, np.ndarray]:
-            orders, usual, redrawn = blocks[block]
+        def step(
+            block: int, is_redrawn: bool, node: str, parents: Stairs, pair: Any, switched: Any
+        ) -> np.ndarray:
+            mechanism, noise = (
+                (self._redrawn[block] if is_redrawn else self._fitted)[node],
+                own[node],
+            )
+            if is_redrawn or not isinstance(mechanism, Additive | Observed):
+                noise = self._recovered(node, mechanism, rows, block)
+            usual = self._usual.of(node, mechanism, block)[pair]
+            noise = noise if noise.shape[1] == 1 else noise[:, pair]
+            noise = np.where(switched.reshape(-1, *[1] * (usual.ndim - 1)), noise, usual)
+            return mechanism.evaluate(parents, noise.reshape(-1, *usual.shape[1:]))
 
-            def parts(mechanisms: Mapping[str, Mechanism]) -> np.ndarray:
-                def step(node: str, parents: list[np.ndarray], pair: Any, switched: Any) -> Any:
-                    mechanism, own = mechanisms[node], exact[node]
-                    if mechanisms is redrawn or own.shape[1] > 1:
-                        own = recover(node, mechanism, block)
-                    noise = own[:, pair % own.shape[1]]
-                    noise[:, ~switched] = usual.of(node, mechanism)[pair[~switched]]
-                    return mechanism.evaluate(parents, noise.reshape(-1, *noise.shape[2:]))
+        played: Any = [
+            [orders.parts(orders.path(partial(step, block, again))) for again in (False, True)]
+            for block, orders in enumerate(self._orders)
+        ]
+        return shapley.pooled(played, self._controls)
 
-                return orders.parts(orders.path(step))
+    def _recovered(
+        self, node: str, mechanism: Mechanism, rows: Mapping[str, np.ndarray], block: int
+    ) -> np.ndarray:
+        """Rows by draws of their noise. A value fixes the noise of a measurement."""
+        parents, values = self._model.parent_values(node, rows), rows[node]
+        if isinstance(mechanism, Additive | Observed):
+            return mechanism.recover_noise(parents, values, self._unused)[:, None]
+        random = generator(self._seed, f"past noise of {node}", block)
+        copies = [parent.repeat(self._pairs) for parent in parents]
+        noise = mechanism.recover_noise(copies, values.repeat(self._pairs), random)
+        return noise.reshape(len(values), self._pairs, *noise.shape[1:])
 
-            return parts(fitted), parts(redrawn)
-
-        return shapley.in_blocks(play, None)
-
-    step = max(1, _ENTRIES_AT_ONCE // (2 * pairs * int(lineage.upstream.sum() + len(nodes))))
-    slices = [slice(start, start + step) for start in range(0, len(values[nodes[0]]), step)]
-    parts, errors = zip(*parallel_map(explain, slices, "Attributing"), strict=True)
-    return np.vstack(parts), np.vstack(errors)
+    def _luck(self) -> np.ndarray:
+        """By block and node, how far the usual noises put it from its mean at middling parents."""
+        middles: dict[str, Any] = {}
+        controls = []
+        for node, mechanism in self._fitted.items():
+            drawn = [self._usual.of(node, mechanism, block) for block in range(DRAWS)]
+            noise = np.concatenate(
+                [shapley.noise_at(mechanism, _POINTS, self._seed, node, DRAWS), *drawn]
+            )
+            parents = [np.full(len(noise), one) for one in self._model.parent_values(node, middles)]
+            values = np.asarray(mechanism.evaluate(parents, noise), float)
+            many, values = np.split(values, [len(_POINTS)])
+            middles[node], mean = np.sort(many)[len(many) // 2], many.mean()
+            if isinstance(mechanism, Additive) and not mechanism.logs:
+                values, mean = np.concatenate(drawn), 0.0
+            controls.append(values.reshape(DRAWS, -1).mean(axis=1) - mean)
+        return np.transpose(controls)

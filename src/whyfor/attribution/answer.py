@@ -9,6 +9,7 @@ import numpy as np
 from whyfor.attribution.monotonicity import Monotonicity
 from whyfor.display import Block, Bullets, Grid, Heading, Result, plain
 from whyfor.errors import OptionError
+from whyfor.stats.inference import critical_value
 
 MOST_DOUBT = 0.1
 """A value is withheld if cells without data could move it by more."""
@@ -59,8 +60,6 @@ class Answer(Result):
     ) -> tuple[float, float]:
         low, high = outer_quantiles(np.array(ends), draws, level, imposed)
         if not self.exact:
-            from whyfor.stats.inference import critical_value
-
             margin = critical_value(level) * self.monte_carlo_error
             low, high = (
                 ends[0] - np.hypot(ends[0] - low, margin),
@@ -100,6 +99,11 @@ class Answer(Result):
         return plain({name: getattr(self, name) for name in names} | intervals)
 
 
+def check_level(level: float) -> None:
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise OptionError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+
+
 def outer_quantiles(
     ends: np.ndarray, draws: np.ndarray, level: float, imposed: bool = False
 ) -> np.ndarray:
@@ -108,8 +112,7 @@ def outer_quantiles(
     Where monotonicity was `imposed` it pushes the draws away from zero, so the interval then
     reaches at least as far toward zero as away from it.
     """
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise OptionError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    check_level(level)
     count = draws.shape[-1]
     if not count:
         return ends
@@ -117,8 +120,6 @@ def outer_quantiles(
     low, high = np.sort(draws[0])[..., rank - 1], np.sort(draws[1])[..., -rank]
     down, up = np.maximum(ends[0] - low, 0), np.maximum(high - ends[1], 0)
     if level > (farthest := 1 - 2 / (count + 1)) + 1e-9:
-        from whyfor.stats.inference import critical_value
-
         # Past the last draw, the tails are taken as normal.
         stretch = critical_value(level) / critical_value(farthest)
         down, up = down * stretch, up * stretch

@@ -10,8 +10,8 @@ import numpy as np
 
 from whyfor.attribution import best_set, frontier
 from whyfor.attribution.answer import MOST_DOUBT, outer_quantiles
+from whyfor.attribution.findings import groups_of
 from whyfor.attribution.network import Network
-from whyfor.attribution.summary import groups_of
 from whyfor.runtime import parallel_map
 from whyfor.scm.cells import distinct
 
@@ -96,7 +96,7 @@ def _suspect(network: Network, live: np.ndarray, search: Search, chosen: np.ndar
     unsolved = np.flatnonzero((chosen < 0).all(axis=1) & live[search.allowed > 0].any(axis=0))
     if not len(unsolved) or all(np.all(getattr(law, "known", True)) for law in network.laws):
         return
-    for members in _nearby_sets(network, search)[0][1:]:
+    for members in nearby_sets(network, search)[0][1:]:
         cases = unsolved[live[list(members)][:, unsolved].all(axis=0)]
         if len(cases):
             chances, _, kind = network.score(live[:, cases], members, with_draws=False)
@@ -148,9 +148,9 @@ def _describe(
 
 def by_bounds(
     free: Network, values: np.ndarray, usable: np.ndarray, search: Search
-) -> tuple[Findings, list[Members], int]:
-    """Each usable case's set with the highest lower bound, and how many causes formed the sets."""
-    sets, pool = _nearby_sets(free, search)
+) -> tuple[Findings, list[Members]]:
+    """Each usable case's set with the highest lower bound."""
+    sets = nearby_sets(free, search)[0]
     found, rows = Findings.blank(values.shape[1]), np.flatnonzero(usable)
     sizes = np.array([len(members) for members in sets])
 
@@ -164,10 +164,10 @@ def by_bounds(
             found.bound_low[cases[better]], found.bound_high[cases[better]] = ends[better].T
 
     parallel_map(choose, np.array_split(rows, len(rows) // (4 * _CASES_A_TASK) + 1), "Bounding")
-    return found, sets, pool
+    return found, sets
 
 
-def _nearby_sets(network: Network, search: Search) -> tuple[list[Members], int]:
+def nearby_sets(network: Network, search: Search) -> tuple[list[Members], int]:
     """The empty set, each cause, and sets of those nearest the outcome, and how many those are."""
     allowed, size, _ = search
     causes = _nearest_first(network, allowed)

@@ -5,21 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from whyfor.attribution import shapley
-from whyfor.attribution.anomaly import extrapolation
+from whyfor.attribution import novelty, shapley
 from whyfor.attribution.contributions import Contributions
 from whyfor.attribution.linear import Linear
-from whyfor.binding import Binding
+from whyfor.attribution.nodes import upstream_of
+from whyfor.attribution.periods import later_rows, refitted
 from whyfor.display import number
 from whyfor.errors import DataError, OptionError, listing, quoted
-from whyfor.runtime import generator
-from whyfor.scm import SCM, fitting
-from whyfor.scm.variables import Number
-from whyfor.table import Column, Table, as_table
+from whyfor.runtime import generator, parallel_map
+from whyfor.scm import SCM
+from whyfor.scm.family import DRAWS
+from whyfor.scm.stairs import Stairs
+from whyfor.scm.training import Training
+from whyfor.table import as_table
 
-_PAIRS = 128
-_FEWEST_ROWS = 10
-_MOST_SEGMENTS = 30
+_FEWEST_PAIRS, _MOST_PAIRS = 4, 128
+_WORK_A_BLOCK = 300_000
+_MOST_SEGMENTS = 100
 _STRAY_SHARE = 0.05
 
 
@@ -32,85 +34,41 @@ def attribute_change(
     The parts are Shapley values (Budhathoki and others, 2021) in the node's own units. With `by`
     each segment of that column is explained alone, and the change in their mix is one more part.
     """
-    nodes, pairs = shapley.upstream_of(model, node), shapley.pairs_in_a_block(draws, _PAIRS)
+    lineage = shapley.Lineage.of(model, nodes := upstream_of(model, node))
+    pairs = lineage.pairs(draws, _FEWEST_PAIRS, _MOST_PAIRS, _WORK_A_BLOCK)
     generator(seed, "check the seed early")
-    if model.training is None:
-        raise OptionError("A change needs a model that was fitted on the earlier rows.")
-    if own := [n for n in nodes if not isinstance(model.training.overrides.get(n), str | None)]:
-        raise OptionError(f"{listing(own)} has a mechanism of your own, which cannot be refitted.")
-    later, notes = _later_rows(model, model.training, nodes, as_table(after), missing)
+    model, later, notes = later_rows(model, nodes, as_table(after), missing)
     if by is None:
-        found = _compared(model, _refitted(model, later, nodes, seed + 1), nodes, pairs, seed)
+        found = _compared(model, refitted(model, later, seed + 1), lineage, pairs, seed)
     else:
-        found = _by_segment(model, model.training, later, nodes, by, pairs, seed)
+        found = _by_segment(model, later, lineage, by, pairs, seed)
     return replace(found, notes=(*found.notes, *model.notes, *notes))
 
 
-def _later_rows(
-    model: SCM, earlier: fitting.Training, nodes: tuple[str, ...], table: Table, missing: str | None
-) -> tuple[fitting.Training, list[str]]:
-    find = Binding(model.graph, table.names, ()).column
-    names, weights = list(map(find, nodes)), model.weights and find(model.weights)
-    rows, sample, notes = fitting.usable_rows(table, names, weights, model.counted, missing)
-    values = {}
-    for node, name in zip(nodes, names, strict=True):
-        encoded = model.variables[node].encode(table.column(name).take(rows))
-        values[node] = encoded.astype(earlier.values[node].dtype)
-    later = fitting.Training(table, rows, values, sample, earlier.overrides)
-    return later, [f"Later rows: {note}" for note in notes]
-
-
-def _refitted(model: SCM, training: fitting.Training, nodes: tuple[str, ...], seed: int) -> SCM:
-    widest = max(len(model.graph.parents[node]) for node in nodes)
-    if (rows := training.sample.mass.sum()) < (needed := _FEWEST_ROWS + widest):
-        raise DataError(
-            f"Each period, and each segment of it, needs {needed} rows to fit on, and one has "
-            f"{rows:.0f}. For a few rows, use attribute_anomaly."
-        )
-    variables = dict(model.variables)
+def _compared(old: SCM, new: SCM, lineage: shapley.Lineage, pairs: int, seed: int) -> Contributions:
+    nodes, later = lineage.nodes, new.rows_for("A change").values
+    before, after = (model.seen[nodes[-1]].mean for model in (old, new))
+    lopsided = [name for _, tied, _ in novelty.broken_ties(old, later) for name in tied]
     for node in nodes:
-        if isinstance(variables[node], Number):
-            variables[node] = Number.of(Column(node, "number", training.values[node]))
-    # Another seed keeps the draws of this fit's error apart from those of the first.
-    seed += model.seed
-    mechanisms = fitting.fit_mechanisms(model.graph, variables, training, nodes, seed)
-    return replace(model, variables=variables, mechanisms=mechanisms, training=training, seed=seed)
-
-
-def _compared(old: SCM, new: SCM, nodes: tuple[str, ...], pairs: int, seed: int) -> Contributions:
-    assert old.training is not None and new.training is not None
-    node, first, second = nodes[-1], Linear.of(old, nodes), Linear.of(new, nodes)
-    before, after = old.training.mean(node), new.training.mean(node)
-    seen = [_values_seen(model, nodes) for model in (old, new)]
-    lopsided = [n for n in nodes if not np.array_equal(seen[0].get(n, ()), seen[1].get(n, ()))]
-    seen = [{n: one[n] for n in lopsided if n in one} for one in seen]
-    if first and second and not lopsided:
+        was, now = (set(tie.members if (tie := m.tie(node)) else ()) for m in (old, new))
+        lopsided += [old.graph.parents[node][place] for place in sorted(now - was)]
+    if not lopsided and (first := Linear.of(old, lineage)) and (second := Linear.of(new, lineage)):
         parts, errors = first.change_to(second)
     else:
-        parts, errors = _simulated(old, new, nodes, seen, pairs, seed)
-    notes = extrapolation(old, {name: new.training.values[name] for name in nodes}, _STRAY_SHARE)
+        parts, errors = _simulated(old, new, lineage, pairs, seed)
+    notes = novelty.extrapolation(old, later, _STRAY_SHARE)
     if lopsided:
         notes.append(
-            f"Some values of {listing(lopsided)} occur in one period only. What they cause is "
-            "taken to respond to them alike in both, which the data cannot show."
+            f"Some values of {listing(dict.fromkeys(lopsided))} occur in one period only. What "
+            "they cause is taken to respond to them alike in both, which the data cannot show."
         )
     if abs(after - before - parts.sum()) > 3 * np.linalg.norm(errors) + 1e-6 * abs(after):
         notes.append(
             f"The mechanisms account for a move of {number(parts.sum())} only. The rest is spread "
             "over the parts, so do not rely on them. See what the checks of the model find."
         )
-    parts = shapley.reconciled(parts, errors, after - before)
-    return _result(nodes, parts, errors, notes, node, before, after)
-
-
-def _values_seen(model: SCM, nodes: tuple[str, ...]) -> dict[str, np.ndarray]:
-    """For the causes that hold levels or never vary: nothing is known beside these values."""
-    assert model.training is not None
-    values = model.training.values
-    few = (
-        n for n in nodes[:-1] if not (isinstance(model.variables[n], Number) and np.ptp(values[n]))
-    )
-    return {node: np.unique(values[node]) for node in few}
+    parts, errors = shapley.reconciled(parts, errors, after - before)
+    return _result(nodes, parts, errors, notes, nodes[-1], before, after)
 
 
 def _result(
@@ -126,80 +84,87 @@ def _result(
 
 
 def _simulated(
-    old: SCM, new: SCM, nodes: tuple[str, ...], seen: list[dict[str, np.ndarray]], pairs: int,
-    seed: int,
-) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
-    lineage = shapley.Lineage.of(old, nodes)
+    old: SCM, new: SCM, lineage: shapley.Lineage, pairs: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    noises = shapley.Noises(lineage.nodes, pairs, generator(seed, "noises for a change"))
+    fitted = [shapley.version(model, lineage.nodes, None) for model in (old, new)]
 
     def play(block: int) -> tuple[np.ndarray, np.ndarray]:
-        random = generator(seed, "orders for a change", block)
-        orders, noises = (
-            shapley.Orders(lineage, pairs, random),
-            shapley.Noises(nodes, pairs, random),
-        )
+        orders = shapley.Orders(lineage, pairs, generator(seed, "orders for a change", block))
 
-        def parts(draw: int | None) -> np.ndarray:
-            periods = [shapley.version(model.mechanisms, nodes, draw) for model in (old, new)]
-
-            def step(node: str, parents: list[np.ndarray], pair: Any, switched: Any) -> Any:
-                values, known = np.empty(len(pair)), np.ones((2, len(pair)), bool)
-                for name, column in zip(old.graph.parents[node], parents, strict=True):
-                    for knows, one in zip(known, seen, strict=True):
-                        if name in one:
-                            knows &= np.isclose(column[:, None], one[name]).any(axis=1)
-                switched = np.where(known[0] == known[1], switched, known[1])
-                for mechanisms, rows in zip(periods, (~switched, switched), strict=True):
-                    noise = noises.of(node, mechanisms[node])[pair[rows]]
-                    values[rows] = mechanisms[node].evaluate([one[rows] for one in parents], noise)
-                return values
+        def parts(periods: list[Any]) -> np.ndarray:
+            def step(node: str, parents: Stairs, pair: Any, switched: Any) -> np.ndarray:
+                was, now = (
+                    one[node].evaluate(parents, noises.of(node, one[node], block)[pair])
+                    for one in periods
+                )
+                # Where only one period has seen such parents, its mechanism stands for both.
+                strange_then, strange_now = (
+                    tie.is_broken(parents, len(pair)) if (tie := model.tie(node)) else False
+                    for model in (old, new)
+                )
+                return np.where(
+                    np.where(strange_then == strange_now, switched, strange_then), now, was
+                )
 
             return orders.parts(orders.path(step))[0]
 
-        return parts(None), parts(block)
+        return parts(fitted), parts([shapley.version(m, lineage.nodes, block) for m in (old, new)])
 
-    return shapley.in_blocks(play, "Attributing")
+    return shapley.pooled(parallel_map(play, range(DRAWS), "Attributing"))
 
 
 def _by_segment(
-    model: SCM, earlier: fitting.Training, later: fitting.Training, nodes: tuple[str, ...], by: str,
-    pairs: int, seed: int,
-) -> Contributions:  # fmt: skip
-    periods, node = (earlier, later), nodes[-1]
-    names = [Binding(model.graph, period.table.names, ()).column(by) for period in periods]
-    if (by := names[0]) in model.graph and model.graph.ancestors(by) & set(nodes) - {by}:
+    model: SCM, later: Training, lineage: shapley.Lineage, by: str, pairs: int, seed: int
+) -> Contributions:
+    earlier, nodes, node = model.rows_for("by="), lineage.nodes, lineage.nodes[-1]
+    periods = replace(earlier, values={name: earlier.values[name] for name in nodes}), later
+    by = model.columns(earlier.table, [str(by)])[0].name
+    if by in model.graph and model.graph.ancestors(by) & set(nodes) - {by}:
         raise OptionError(
             f"{by} is an effect of nodes that bear on {node}, so within its segments their "
             "mechanisms are distorted. Choose a column that none of them affects."
         )
-    first, second = (_segments(*pair) for pair in zip(periods, names, strict=True))
-    if lone := sorted(set(first) ^ set(second), key=str):
-        raise DataError(f"{by} has {quoted(lone)} in one period only. Merge or remove such rows.")
-    segments, shares, means = {}, [], []
-    for place, label in enumerate(first):
-        both = earlier.take(first[label]), later.take(second[label])
-        old, new = (
-            _refitted(model, one, nodes, seed + 2 * place + k) for k, one in enumerate(both)
-        )
-        found = _compared(old, new, nodes, pairs, seed + place)
-        segments[label] = replace(found, title=f"{by}: {label}")
-        shares.append([one.sample.mass.sum() for one in both])
-        means.append([one.mean(node) for one in both])
-    weights, levels = np.array(shares) / np.sum(shares, axis=0), np.mean(means, axis=1)
-    mix, usual = levels @ (weights[:, 1] - weights[:, 0]), weights.mean(axis=1)
+    first, second = (_segments(model, period, by) for period in periods)
+    if first.keys().isdisjoint(second):
+        raise DataError(f"No segment of {by} is in both periods. Code it alike, or choose another.")
+    segments, labels = {}, list(first | second)
+    masses, sums = np.zeros((2, len(labels), 2))
+    for place, label in enumerate(labels):
+        for k, rows in enumerate(one.get(label) for one in (first, second)):
+            if rows is not None:
+                masses[place, k], sums[place, k] = (
+                    rows.sample.mass.sum(),
+                    rows.sample.mass @ rows.values[node],
+                )
+        if masses[place].all():
+            old, new = (
+                refitted(model, one[label], seed + 2 * place + k)
+                for k, one in enumerate((first, second))
+            )
+            found = _compared(old, new, lineage, pairs, seed + place)
+            segments[label] = replace(found, title=f"{by}: {label}")
+    weights, means = masses / masses.sum(axis=0), sums / np.where(masses, masses, np.nan)
+    levels, usual = np.nanmean(means, axis=1), weights.mean(axis=1)[masses.all(axis=1)]
     sizes = np.array([one.sample.mass.sum() ** 2 / one.sample.square.sum() for one in periods])
-    mix_error = np.sqrt(np.sum(weights * (levels[:, None] - levels @ weights) ** 2 / sizes))
-    parts = np.r_[usual @ [one.parts for one in segments.values()], mix]
-    variances = usual**2 @ [one.std_errors**2 for one in segments.values()]
+    mix_variance = np.sum(weights * (levels[:, None] - levels @ weights) ** 2 / sizes)
+    parts = np.r_[usual @ [one.parts for one in segments.values()], levels @ np.diff(weights)]
+    errors = np.sqrt(
+        np.r_[usual**2 @ [one.std_errors**2 for one in segments.values()], mix_variance]
+    )
     notes = list(dict.fromkeys(note for one in segments.values() for note in one.notes))
-    errors, ends = np.r_[np.sqrt(variances), mix_error], [period.mean(node) for period in periods]
+    if lone := [label for label in labels if label not in segments]:
+        notes.append(f"{by} has {quoted(lone)} in one period only, which counts toward the mix.")
+    ends = (sums.sum(axis=0) / masses.sum(axis=0)).tolist()
     found = _result((*nodes, f"mix of {by}"), parts, errors, notes, node, *ends)
     return replace(found, segments=segments)
 
 
-def _segments(period: fitting.Training, name: str) -> dict[Any, np.ndarray]:
-    column = period.table.column(name).take(period.rows).as_category()
+def _segments(model: SCM, period: Training, by: str) -> dict[Any, Training]:
+    column = model.columns(period.table, [by])[0].take(period.rows)
     if gaps := np.count_nonzero(column.missing):
-        raise DataError(f"{name} is missing in {gaps:,} rows. Give those a segment of their own.")
-    if len(column.levels) > _MOST_SEGMENTS:
-        raise DataError(f"{name} has over {_MOST_SEGMENTS} segments. Merge some.")
-    return {label: column.values == code for code, label in enumerate(column.levels)}
+        raise DataError(f"{by} is missing in {gaps:,} rows. Give those a segment of their own.")
+    if len(np.unique(column.values)) > _MOST_SEGMENTS:
+        raise DataError(f"{by} has over {_MOST_SEGMENTS} segments. Merge some.")
+    column = column.as_category()
+    return {label: period.take(column.values == code) for code, label in enumerate(column.levels)}

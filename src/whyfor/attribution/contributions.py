@@ -8,8 +8,8 @@ import numpy as np
 
 from whyfor.display import Block, Bullets, Grid, Heading, Result, number, plain
 from whyfor.errors import OptionError, check_count, listing, suggestion
-from whyfor.scm.model import aligned_frame
-from whyfor.scm.surfaces import DRAWS
+from whyfor.scm.family import DRAWS
+from whyfor.scm.frames import aligned_frame
 from whyfor.stats.inference import critical_value
 from whyfor.table import Table
 

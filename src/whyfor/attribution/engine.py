@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from whyfor.attribution.monotonicity import level, mechanism, refuse_inseparable
+from whyfor.attribution.nodes import level, mechanism, refuse_inseparable
 from whyfor.attribution.recursion import sweep
 from whyfor.attribution.simulation import simulate
 from whyfor.attribution.twin import Twin

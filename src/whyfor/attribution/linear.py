@@ -1,98 +1,110 @@
 """Closed forms for a model in which every node is a line in its parents, plus noise."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from whyfor.scm import SCM
+from whyfor.attribution.shapley import Lineage
+from whyfor.scm import SCM, Mechanism
+from whyfor.scm.binary import Fitted
 from whyfor.scm.continuous import Additive
-from whyfor.scm.variables import Labels, Number
+from whyfor.scm.discrete import Observed
+from whyfor.scm.family import DRAWS
+from whyfor.stats.blocks import row_slices
 
 _MOST_POINTS = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Linear:
-    """Each array's first axis holds the estimate and then its draws. The target is last."""
+    """An entry for each node, the target last. A last axis holds the estimate, then its draws."""
 
-    slopes: np.ndarray
-    """Nodes by parents."""
+    parents: Sequence[list[int]]
+    slopes: Sequence[np.ndarray]
+    """By parent."""
     intercepts: np.ndarray
     variances: np.ndarray
 
     @classmethod
-    def of(cls, model: SCM, nodes: tuple[str, ...]) -> "Linear | None":
-        found = {}
-        for node in nodes:
-            one, training = model.mechanisms[node], model.training
-            is_free = training is not None and node not in training.overrides
-            is_root = not model.graph.parents[node] and not isinstance(
-                model.variables[node], Labels
-            )
-            if training and is_free and is_root and not isinstance(one, Additive):
-                family = training.family(node, (), model.variables, model.seed)
-                one = Additive.of(family, Number(node), "linear", logs=False, trees=False)
-            if not (isinstance(one, Additive) and one.is_linear):
+    def of(cls, model: SCM, lineage: Lineage) -> "Linear | None":
+        lines = []
+        for node, parents in zip(lineage.nodes, lineage.parents, strict=True):
+            if (line := line_of(model.mechanisms[node], len(parents))) is None:
                 return None
-            found[node] = one
-        count = 1 + len(found[nodes[0]].stretches)
-        slopes = np.zeros((count, len(nodes), len(nodes)))
-        intercepts, variances = np.zeros((2, count, len(nodes)))
-        for j, (node, one) in enumerate(found.items()):
-            surface, inputs = one.surface, one.surface.basis.inputs
-            drawn = np.vstack([surface.coefficients, surface.coefficients + surface.deviations])
-            own = drawn[:, 1:] / [i.scale for i in inputs]
-            slopes[:, j, list(map(nodes.index, model.graph.parents[node]))] = own
-            intercepts[:, j] = drawn[:, 0] - own @ np.array([i.centre for i in inputs])
-            variances[:, j] = one.variance * np.r_[1, one.stretches] ** 2
-        return cls(slopes, intercepts, variances)
+            lines.append(line)
+        slopes, intercepts, variances = zip(*lines, strict=True)
+        return cls(lineage.parents, slopes, np.array(intercepts), np.array(variances))
 
     def effects(self) -> np.ndarray:
         """The total effect of each node on the target."""
         effects = np.zeros_like(self.intercepts)
-        effects[:, -1] = 1
-        for j in reversed(range(effects.shape[1])):
-            effects += effects[:, j, None] * self.slopes[:, j]
+        effects[-1] = 1
+        for j in reversed(range(len(effects))):
+            effects[self.parents[j]] += effects[j] * self.slopes[j]
         return effects
 
     def means(self) -> np.ndarray:
         means = self.intercepts.copy()
-        for j in range(means.shape[1]):
-            means[:, j] += np.sum(self.slopes[:, j] * means, axis=1)
+        for j, (parents, slopes) in enumerate(zip(self.parents, self.slopes, strict=True)):
+            means[j] += np.sum(slopes * means[parents], axis=0)
         return means
 
-    def anomaly(self, rows: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        values = np.column_stack(list(rows.values()))
-        versions = zip(self.slopes, self.intercepts, self.effects(), strict=True)
-        drawn = (
-            (values - values @ slopes.T - base) * effects for slopes, base, effects in versions
-        )
-        parts = next(drawn)
-        return parts, np.sqrt(sum((one - parts) ** 2 for one in drawn) / (len(self.slopes) - 1))
+    def anomaly(self, rows: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """A part is a line in the node and its parents, and so is each draw of its error."""
+        parts, errors = np.empty((2, len(rows), len(rows[0])))
+        means = self.means()[:, 0]
+        for j, (parents, effect) in enumerate(zip(self.parents, self.effects(), strict=True)):
+            family, slopes = [j, *parents], self.slopes[j]
+            base = means[j] - self.intercepts[j] - means[parents] @ slopes
+            lines = (np.vstack([base, np.ones_like(base), -slopes]) * effect).T
+            lines = np.vstack([lines[0], np.linalg.qr(lines[1:] - lines[0], "r") / DRAWS**0.5])
+            for some in row_slices(len(rows[0]), len(family)):
+                found = lines[:, 1:] @ [rows[k][some] - means[k] for k in family] + lines[:, :1]
+                parts[j, some], errors[j, some] = found[0], np.linalg.norm(found[1:], axis=0)
+        return parts.T, errors.T
 
     def influence(self) -> tuple[np.ndarray, np.ndarray]:
-        return _summarised(self.effects() ** 2 * self.variances)
+        return summarised(self.effects() ** 2 * self.variances)
 
     def change_to(self, other: "Linear") -> tuple[np.ndarray, np.ndarray]:
         """Shapley values as integrals along the blend of the two models (Owen, 1972).
 
         The mean is a polynomial in the blend, so Gauss's rule is exact up to paths of 32 nodes.
         """
-        slopes, intercepts = other.slopes - self.slopes, other.intercepts - self.intercepts
-        points = min(intercepts.shape[1] // 2 + 1, _MOST_POINTS)
-        parts = np.zeros_like(intercepts)
-        for point, weight in zip(*np.polynomial.legendre.leggauss(points), strict=True):
-            share = (point + 1) / 2
-            blend = replace(
-                self,
-                slopes=self.slopes + share * slopes,
-                intercepts=self.intercepts + share * intercepts,
-            )
-            moves = intercepts + np.einsum("djp,dp->dj", slopes, blend.means())
-            parts += weight / 2 * blend.effects() * moves
-        return _summarised(parts)
+        turns = [new - old for old, new in zip(self.slopes, other.slopes, strict=True)]
+        lifts, parts = other.intercepts - self.intercepts, np.zeros_like(self.intercepts)
+        points, weights = np.polynomial.legendre.leggauss(min(len(lifts) // 2 + 1, _MOST_POINTS))
+        for share, weight in zip((points + 1) / 2, weights / 2, strict=True):
+            slopes = [old + share * turn for old, turn in zip(self.slopes, turns, strict=True)]
+            blend = Linear(self.parents, slopes, self.intercepts + share * lifts, self.variances)
+            means = blend.means()
+            moves = [np.sum(t * means[p], axis=0) for t, p in zip(turns, self.parents, strict=True)]
+            parts += weight * blend.effects() * (lifts + moves)
+        return summarised(parts)
 
 
-def _summarised(drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return drawn[0], np.sqrt(np.mean((drawn[1:] - drawn[0]) ** 2, axis=0))
+def line_of(mechanism: Mechanism, parents: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """Slopes, intercept and the noise's variance. A node without parents is always a line."""
+    if isinstance(mechanism, Additive) and mechanism.is_linear:
+        surface, inputs = mechanism.surface, mechanism.surface.basis.inputs
+        drawn = np.vstack([surface.coefficients, surface.coefficients + surface.deviations])
+        slopes = drawn[:, 1:] / [one.scale for one in inputs]
+        intercept = drawn[:, 0] - slopes @ np.array([one.centre for one in inputs])
+        return slopes.T, intercept, mechanism.variance * np.r_[1, mechanism.stretches] ** 2
+    if parents or not isinstance(mechanism, Fitted | Observed):
+        return None
+    if isinstance(mechanism, Fitted):
+        on = mechanism.law().parameters[0, : 1 + DRAWS]
+        return np.empty((0, len(on))), on, on * (1 - on)
+    chances = np.array([one.chances for one in (mechanism, *map(mechanism.redrawn, range(DRAWS)))])
+    mean = chances @ mechanism.values
+    return (
+        np.empty((0, len(mean))),
+        mean,
+        np.sum(chances * (mechanism.values - mean[:, None]) ** 2, 1),
+    )
+
+
+def summarised(drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return drawn[:, 0], np.sqrt(np.mean((drawn[:, 1:] - drawn[:, :1]) ** 2, axis=1))

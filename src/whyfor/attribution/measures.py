@@ -10,7 +10,8 @@ import numpy as np
 from whyfor.attribution import engine
 from whyfor.attribution.answer import MOST_DOUBT, Answer, span
 from whyfor.attribution.engine import Range
-from whyfor.attribution.monotonicity import Monotone, judge, level, one_node
+from whyfor.attribution.monotonicity import Monotone, judge
+from whyfor.attribution.nodes import level, one_node
 from whyfor.attribution.twin import Twin
 from whyfor.errors import DataError, OptionError, listing
 from whyfor.graph import Names

@@ -3,15 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
-
+from whyfor.attribution.nodes import mechanism, one_node
 from whyfor.display import Block, Result
-from whyfor.errors import DataError, OptionError, listing
+from whyfor.errors import OptionError, listing
 from whyfor.scm import SCM
-from whyfor.scm.binary import BinaryMechanism, Fitted
 from whyfor.scm.laws import Law
-from whyfor.scm.model import not_binary
-from whyfor.scm.switch import Switch
 
 _LEVEL = 0.05
 _TO_RELABEL = 0.01
@@ -124,37 +120,3 @@ def judge(model: SCM, outcome: str, monotone: Monotone) -> tuple[Monotonicity, b
     if monotone == "assume":
         return found, True, [f"{found} It is assumed all the same, with every edge as positive."]
     return found, False, [f"{found} Only bounds are given; monotone='assume' overrides the test."]
-
-
-def one_node(model: SCM, name: str, role: str) -> str:
-    if not isinstance(model, SCM):
-        raise OptionError("The model must come from SCM.fit(graph, data).")
-    nodes = model.find(name)
-    if len(nodes) != 1:
-        raise OptionError(f"The {role} must be one variable, not {len(nodes)}.")
-    return nodes[0]
-
-
-def mechanism(model: SCM, node: str) -> BinaryMechanism:
-    found = model.mechanisms[node]
-    if not isinstance(found, BinaryMechanism):
-        raise DataError(not_binary(model, node))
-    return found
-
-
-def level(model: SCM, node: str, value: int) -> Any:
-    """The user's own word for off or on."""
-    variable = model.variables[node]
-    return variable.levels[value] if isinstance(variable, Switch) else value
-
-
-def refuse_inseparable(model: SCM, node: str, changing: frozenset[str]) -> None:
-    """A regression on many parents has no cells, but each slope used must rest on data."""
-    found = mechanism(model, node)
-    if isinstance(found, Fitted) and found.is_wide:
-        unknown = np.array(model.graph.parents[node])[np.diag(found.spread)[1:] > 2].tolist()
-        if changing.intersection(unknown):
-            raise DataError(
-                f"No data show {listing(unknown)} varying apart from the other parents of {node}, "
-                "so the effects cannot be told apart. Merge or remove such columns."
-            )

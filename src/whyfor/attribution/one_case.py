@@ -1,18 +1,21 @@
 """One case in full: its best set of causes, and each cause alone."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from whyfor.attribution.answer import span
-from whyfor.attribution.explanation import BASES, Explanation, as_rows, candidates_for, explain
-from whyfor.attribution.monotonicity import Monotone, level
-from whyfor.attribution.summary import MEANING, NUMBERS
+from whyfor.attribution.explanation import explain
+from whyfor.attribution.findings import BASES, NUMBERS, Basis, Cases
+from whyfor.attribution.monotonicity import Monotone
+from whyfor.attribution.nodes import level
+from whyfor.attribution.summary import MEANING
 from whyfor.display import Block, Bullets, Grid, Heading, Result, plain
 from whyfor.errors import DataError, listing
 from whyfor.graph import Names
 from whyfor.scm import SCM
+from whyfor.scm.frames import as_rows
 
 
 @dataclass(frozen=True)
@@ -73,22 +76,20 @@ def explain_case(
     best = explain(
         model, outcome, row, size=size, causes=causes, min_gain=min_gain, monotone=monotone
     )
-    if (basis := BASES[best.columns["basis"][0]]).startswith("not explained"):
-        raise DataError(f"This case is {basis}. Check its values.")
-    outcome = best.outcome
-    singles = [
-        reason
-        for cause in sorted(candidates_for(model, outcome, causes))
-        for reason in _reasons(explain(model, outcome, row, causes=cause, monotone=monotone))
-    ]
-    singles.sort(key=lambda reason: -np.fmax(reason.ccce, reason.bound_low))
-    reasons = {reason.causes: reason for reason in [*_reasons(best), *singles]}
-    values = {n: level(model, n, best.values[n][0]) for n in model.graph.order if n in best.values}
-    title = f"Why {outcome} is {values[outcome]} in this case"
-    return Case(title, values, tuple(reasons.values()), best.assumed, best.notes)
+    assert best.cases is not None
+    if (basis := best.cases.columns["basis"][0]) >= Basis.IMPOSSIBLE:
+        raise DataError(f"This case is {BASES[basis]}. Check its values.")
+    search, values, off = best.finder.search, best.cases.values, best.off
+    alone = np.eye(len(values), dtype=np.uint8)[search.allowed > 0]
+    finders = (replace(best.finder, search=search._replace(allowed=one, size=1)) for one in alone)
+    singles = [reason for finder in finders for reason in _reasons(finder(best.inputs), off)]
+    singles.sort(key=lambda reason: (-np.fmax(reason.ccce, reason.bound_low), reason.causes))
+    reasons = {reason.causes: reason for reason in [*_reasons(best.cases, off), *singles]}
+    facts = {n: level(model, n, values[n][0]) for n in model.graph.order if n in values}
+    title = f"Why {best.outcome} is {facts[best.outcome]} in this case"
+    return Case(title, facts, tuple(reasons.values()), best.assumed, best.notes)
 
 
-def _reasons(found: Explanation) -> list[Reason]:
-    members = found.sets[found.columns["causes"][0]]
-    names = " + ".join(found.name(node, found.values[node][0]) for node in members)
-    return [Reason(names, *(float(found.columns[n][0]) for n in NUMBERS))] if members else []
+def _reasons(found: Cases, off: dict[str, Any]) -> list[Reason]:
+    names = found.name(0, off)
+    return [Reason(names, *(float(found.columns[n][0]) for n in NUMBERS))] if names else []

@@ -1,15 +1,17 @@
 """Which sets of causes explain how many cases."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
 
 from whyfor.attribution.answer import span
+from whyfor.attribution.findings import NUMBERS, Sums
 from whyfor.display import Block, Grid, Heading, Result, plain
 from whyfor.errors import DataError
 from whyfor.table import Table, match_names
+from whyfor.table.column import level_codes
 
 MAX_SEGMENTS = 200
 NO_CAUSE = "(no cause found)"
@@ -20,7 +22,6 @@ MEANING = {
     False: "The bounds are on the chance that the outcome would have been different had those "
     "causes been. They do not assume monotonicity.",
 }
-NUMBERS = ("ccce", "low", "high", "bound_low", "bound_high")
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,20 @@ class Summary(Result):
     """By segment, and in each the commonest set first."""
     assumed: bool
     table: Table
+
+    @classmethod
+    def of(
+        cls, title: str, sums: Sums, segments: Segments, assumed: bool, table: Table
+    ) -> "Summary":
+        masses, shares = np.zeros(len(segments.labels)), []
+        for (segment, _), totals in sums.items():
+            masses[segment] += totals[1]
+        for segment, causes in sorted(sums, key=lambda key: (key[0], -sums[key][1], key[1])):
+            (cases, mass), tops, bottoms = np.split(sums[segment, causes], [2, 2 + len(NUMBERS)])
+            with np.errstate(invalid="ignore"):
+                means = map(float, (mass / masses[segment], *(tops / bottoms)))
+            shares.append(Share(segments.labels[segment], causes or NO_CAUSE, round(cases), *means))
+        return cls(title, segments.column, tuple(shares), assumed, table)
 
     @property
     def frame(self) -> Any:
@@ -95,53 +110,13 @@ class Summary(Result):
         return [*counts, *value * self.assumed, span((share.bound_low, share.bound_high))]
 
 
-def groups_of(labels: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    """Each label that occurs, and where."""
-    counts = np.bincount(labels)
-    order = np.argsort(labels.astype(np.min_scalar_type(len(counts))), kind="stable")
-    parts = enumerate(np.split(order, np.cumsum(counts)[:-1]))
-    return [(label, places) for label, places in parts if len(places)]
-
-
-def segments_of(table: Table, by: str | None, rows: np.ndarray) -> Segments:
+def segments_of(table: Table, by: str | None, like: np.ndarray) -> Segments:
     if by is None:
-        return Segments(None, [None], np.zeros(len(rows), np.intp))
+        return Segments(None, [None], np.zeros_like(like).astype(np.intp))
     name = match_names([str(by)], table.names).get(str(by), str(by))
     column = table.column(name)
-    if (count := len(np.unique(column.values))) > MAX_SEGMENTS:
+    if (count := len(column.levels) or len(np.unique(column.values))) > MAX_SEGMENTS:
         raise DataError(f"{name} has {count:,} groups, and the limit is {MAX_SEGMENTS}. Bin it.")
     column = column.as_category()
-    codes = np.nan_to_num(column.values[rows], nan=len(column.levels)).astype(np.intp)
+    codes = level_codes(column.values, len(column.levels))
     return Segments(name, [*map(str, column.levels), "(missing)"], codes)
-
-
-def summarise(
-    title: str,
-    table: Table,
-    sets: Sequence[Sequence[str]],
-    columns: Mapping[str, np.ndarray],
-    weights: np.ndarray,
-    segments: Segments,
-    assumed: bool,
-) -> Summary:
-    keys, group = np.unique(segments.codes * len(sets) + columns["causes"], return_inverse=True)
-    segment, choice = np.divmod(keys, len(sets))
-    cases, mass = np.bincount(group, columns["cases"]), np.bincount(group, weights)
-    with np.errstate(invalid="ignore"):
-        share = mass / np.bincount(segment, mass)[segment]
-        means = [
-            np.bincount(group, weights * np.nan_to_num(columns[name]))
-            / np.bincount(group, weights * ~np.isnan(columns[name]))
-            for name in NUMBERS
-        ]
-    shares = (
-        Share(
-            segments.labels[segment[g]],
-            " + ".join(sets[choice[g]]) or NO_CAUSE,
-            round(cases[g]),
-            float(share[g]),
-            *(float(mean[g]) for mean in means),
-        )
-        for g in np.lexsort((-mass, segment))
-    )
-    return Summary(title, segments.column, tuple(shares), assumed, table)

@@ -6,13 +6,20 @@ import numpy as np
 
 from whyfor.attribution import shapley
 from whyfor.attribution.contributions import Contributions
-from whyfor.attribution.linear import Linear
+from whyfor.attribution.linear import Linear, line_of, summarised
+from whyfor.attribution.nodes import upstream_of
 from whyfor.display import number
-from whyfor.errors import GraphError, OptionError
-from whyfor.runtime import generator
+from whyfor.errors import GraphError
+from whyfor.runtime import generator, parallel_map
 from whyfor.scm import SCM
+from whyfor.scm.cells import Sample
+from whyfor.scm.family import DRAWS
+from whyfor.scm.stairs import Stairs
 
-_PAIRS = 256
+_FEWEST_PAIRS, _MOST_PAIRS = 8, 256
+_WORK_A_BLOCK = 1_000_000
+_CUTS_A_BLOCK = 50_000
+_MOST_ROWS = 50_000
 
 
 def influence(model: SCM, node: str, *, draws: int | None = None, seed: int = 0) -> Contributions:
@@ -20,10 +27,12 @@ def influence(model: SCM, node: str, *, draws: int | None = None, seed: int = 0)
 
     These are the intrinsic causal contributions of Janzing and others (2024).
     """
-    nodes, pairs = shapley.upstream_of(model, node), shapley.pairs_in_a_block(draws, _PAIRS)
+    lineage = shapley.Lineage.of(model, nodes := upstream_of(model, node))
+    pairs = lineage.pairs(draws, _FEWEST_PAIRS, _MOST_PAIRS, _WORK_A_BLOCK)
     generator(seed, "check the seed early")
-    linear = Linear.of(model, nodes)
-    parts, errors = linear.influence() if linear else _simulated(model, nodes, pairs, seed)
+    linear = Linear.of(model, lineage)
+    found = linear.influence() if linear else _simulated(model, lineage, pairs, seed)
+    parts, errors = shapley.tidied(*found)
     node, total = nodes[-1], float(parts.sum())
     summary = (
         f"In the model {node} has a variance of {number(total)}. Each part comes from what a node "
@@ -31,6 +40,30 @@ def influence(model: SCM, node: str, *, draws: int | None = None, seed: int = 0)
     )
     title = f"What drives the variance of {node}?"
     return Contributions(nodes, parts, errors, model.notes, title, summary, total)
+
+
+def _simulated(
+    model: SCM, lineage: shapley.Lineage, pairs: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    random = generator(seed, "noises for a variance")
+    noises = [shapley.Noises(lineage.nodes, pairs, random) for _ in range(2)]
+    fitted = shapley.version(model, lineage.nodes, None)
+
+    def play(block: int) -> tuple[np.ndarray, np.ndarray]:
+        orders = shapley.Orders(lineage, pairs, generator(seed, "orders for a variance", block))
+
+        def parts(mechanisms: Any) -> np.ndarray:
+            def step(node: str, parents: Stairs, pair: Any, switched: Any) -> Any:
+                both = np.concatenate([one.of(node, mechanisms[node], block) for one in noises])
+                return mechanisms[node].evaluate(parents, both[pair + pairs * switched])
+
+            # Half the squared gap to either end is the variance that the other noises leave.
+            path = orders.path(step)
+            return orders.parts((path - path[..., :1]) ** 2 - (path - path[..., -1:]) ** 2)[0] / 4
+
+        return parts(fitted), parts(shapley.version(model, lineage.nodes, block))
+
+    return shapley.pooled(parallel_map(play, range(DRAWS), "Attributing"))
 
 
 def arrow_strength(
@@ -41,58 +74,60 @@ def arrow_strength(
     A cut arrow carries the parent's value from another row. For a line this is the squared slope
     times the parent's variance. Strengths do not add up to a whole.
     """
-    node, training = shapley.upstream_of(model, node)[-1], model.training
-    names, rows = model.graph.parents[node], 2 * shapley.pairs_in_a_block(draws, 4 * _PAIRS)
-    if not names:
+    node = upstream_of(model, node)[-1]
+    if not (names := model.graph.parents[node]):
         raise GraphError(f"No arrow leads into {node}. Ask about a node that has causes.")
-    if training is None:
-        raise OptionError("Arrow strength needs a model that was fitted on rows.")
-    seen, mass = model.parent_values(node, training.values), training.sample.mass
+    cuts = 2 * shapley.pairs_in_a_block(draws, int(np.clip(_CUTS_A_BLOCK // len(names), 64, 1024)))
+    rows, random = model.rows_for("Arrow strength"), generator(seed, "cut arrows")
+    parents, sample, notes = model.parent_values(node, rows.values), rows.sample, model.notes
+    if line := line_of(model.mechanisms[node], len(names)):
+        variances = [_variance_draws(parent, sample, random) for parent in parents]
+        parts, errors = summarised(line[0] ** 2 * variances)
+    else:
+        if len(sample.mass) > _MOST_ROWS:
+            some = random.choice(len(sample.mass), _MOST_ROWS, replace=False)
+            parents, sample = [parent[some] for parent in parents], sample.take(some)
+        parts, errors = _cut(model, node, parents, sample, cuts, seed)
+    if (tie := model.tie(node)) and len(tied := tie.members) > 1:
+        errors[tied] = np.hypot(errors[tied], np.sqrt(parts[tied]).sum() ** 2 / 2)
+        notes = (*notes, f"{tie.told(names)}, so the data cannot tell their arrows apart.")
+    summary = f"The variance that each arrow brings to {node}, with its other parents held."
+    title = f"How strong is each arrow into {node}?"
+    return Contributions(tuple(names), parts, errors, notes, title, summary, None)
+
+
+def _variance_draws(values: np.ndarray, sample: Sample, random: np.random.Generator) -> np.ndarray:
+    """A variance, and then draws of its error."""
+    squares = (values - np.average(values, weights=sample.mass)) ** 2
+    variance = np.average(squares, weights=sample.mass)
+    error = np.sqrt(sample.square @ (squares - variance) ** 2) / sample.mass.sum()
+    luck = random.normal(size=DRAWS)
+    return variance + error * np.r_[0, luck / np.sqrt(np.mean(luck**2))]
+
+
+def _cut(
+    model: SCM, node: str, parents: list[np.ndarray], sample: Sample, cuts: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    # Along one path each arrow in turn is cut and then mended.
+    steps = 2 * len(parents) + 1
+    paths = np.arange(cuts)[:, None] * steps
+    starts = [(paths + np.array([0, 2 * j + 1, 2 * j + 2])).ravel() for j in range(len(parents))]
 
     def play(block: int) -> tuple[np.ndarray, np.ndarray]:
         def strengths(draw: int | None) -> np.ndarray:
-            random = generator(seed, "cut arrows", block)
-            mechanism = shapley.version(model.mechanisms, (node,), draw)[node]
-            # Reweighted rows carry the error in the parents' own spread.
-            luck = random.gamma(mass**2 / training.sample.square)
-            weights = mass if draw is None else luck * training.sample.square / mass
-            own, other = random.choice(len(mass), (2, rows), p=weights / weights.sum())
-            noise, parents = mechanism.sample_noise(rows, random), [one[own] for one in seen]
-            whole = mechanism.evaluate(parents, noise).astype(float)
-            cuts = ([*parents[:j], one[other], *parents[j + 1 :]] for j, one in enumerate(seen))
-            return (
-                np.array([np.mean((mechanism.evaluate(c, noise) - whole) ** 2) for c in cuts]) / 2
+            random, mechanism = (
+                generator(seed, "cut arrows", block),
+                shapley.version(model, [node], draw)[node],
             )
+            # Reweighted rows carry the error in the parents' own spread.
+            luck = random.gamma(sample.mass**2 / sample.square) * sample.square / sample.mass
+            weights = sample.mass if draw is None else luck
+            rows = random.choice(len(weights), (cuts, 2), p=weights / weights.sum())[:, [0, 1, 0]]
+            stairs = Stairs([one[rows.reshape(1, -1)] for one in parents], starts, cuts, steps)
+            noise = mechanism.sample_noise(cuts, random).repeat(steps, axis=0)
+            values = np.asarray(mechanism.evaluate(stairs, noise), float).reshape(cuts, steps)
+            return np.mean((values[:, 1::2] - values[:, :1]) ** 2, axis=0) / 2
 
         return strengths(None), strengths(block)
 
-    summary = f"The variance that each arrow brings to {node}, with its other parents held."
-    title = f"How strong is each arrow into {node}?"
-    found = shapley.in_blocks(play, "Cutting arrows")
-    return Contributions(tuple(names), *found, model.notes, title, summary, None)
-
-
-def _simulated(
-    model: SCM, nodes: tuple[str, ...], pairs: int, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    lineage = shapley.Lineage.of(model, nodes)
-
-    def play(block: int) -> tuple[np.ndarray, np.ndarray]:
-        random = generator(seed, "orders for a variance", block)
-        orders = shapley.Orders(lineage, pairs, random)
-        noises = [shapley.Noises(nodes, pairs, random) for _ in range(2)]
-
-        def parts(draw: int | None) -> np.ndarray:
-            mechanisms = shapley.version(model.mechanisms, nodes, draw)
-
-            def step(node: str, parents: list[np.ndarray], pair: Any, switched: Any) -> Any:
-                both = np.concatenate([one.of(node, mechanisms[node]) for one in noises])
-                return mechanisms[node].evaluate(parents, both[pair + pairs * switched])
-
-            # Half the squared gap to either end is the variance that the other noises leave.
-            path = orders.path(step)
-            return orders.parts((path - path[..., :1]) ** 2 - (path - path[..., -1:]) ** 2)[0] / 4
-
-        return parts(None), parts(block)
-
-    return shapley.in_blocks(play, "Attributing")
+    return shapley.pooled(parallel_map(play, range(DRAWS), "Cutting arrows"))

@@ -143,14 +143,18 @@ def why(
 
 def _is_number(frame: Any, outcome: str, threshold: Any) -> bool:
     """Whether the outcome holds more than two numbers, and no threshold splits it."""
-    from whyfor.scm.switch import is_graded
+    from whyfor.partitions import total
+    from whyfor.scm.variables import Extent
     from whyfor.table import as_table, match_names
 
     table, split = as_table(frame), threshold if isinstance(threshold, dict) else ()
     name = match_names([outcome], table.names).get(outcome, outcome)
     column = table.column(name)
     is_split = name in match_names(split, table.names).values() if split else threshold is not None
-    return not (is_split or column.missing.all()) and is_graded(column.take(~column.missing))
+    if is_split or column.kind == "category" or column.missing.all():
+        return False
+    known = column.values[~column.missing]
+    return total(Extent.of, known, known * 0).is_graded
 
 
 def _mechanisms(words: list[str] | None) -> dict[str, str] | None:

@@ -6,13 +6,13 @@ from itertools import islice
 
 import numpy as np
 
-from whyfor.errors import OptionError, listing
+from whyfor.errors import listing
 from whyfor.refutation.graph import GraphCheck
 from whyfor.refutation.implications import MARGIN
 from whyfor.refutation.result import Refutation, Refutations
 from whyfor.runtime import generator
 from whyfor.scm import SCM
-from whyfor.scm.fitting import Training
+from whyfor.scm.training import Training
 from whyfor.scm.variables import Labels
 from whyfor.stats.conditioning import Variable
 from whyfor.stats.independence import IndependenceTests
@@ -38,9 +38,7 @@ def refute_model(model: SCM, *, seed: int = 0) -> Refutations:
 
     The graph and the mechanisms each have a false-alarm rate of at most about 5%.
     """
-    if not isinstance(model, SCM) or model.training is None:
-        raise OptionError("Only a model from SCM.fit(graph, data) has rows to be checked on.")
-    rows, random = model.training, generator(seed, "rows to check a model on")
+    rows, random = model.rows_for("Checking"), generator(seed, "rows to check a model on")
     if model.counted:
         counts = rows.sample.mass
         size = min(round(counts.sum()), _MOST_ROWS)

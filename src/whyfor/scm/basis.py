@@ -1,12 +1,13 @@
 """Functions of a node's parents that are linear in their coefficients and quick to evaluate."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import combinations
 
 import numpy as np
 
+from whyfor.scm.stairs import Stairs, Term
 from whyfor.stats.blocks import Blocks
 from whyfor.stats.shrinkage import UNPENALISED
 
@@ -15,6 +16,9 @@ _KNOT_SAMPLE = 5_000
 _MOST_KNOTS = 240
 _MOST_PRODUCTS = 100
 _FEW_LEVELS = 12
+_MANY_LEVELS = 50
+# Points on the straight ends of a curve, each near enough to the next to interpolate precisely.
+_FAR = 1e3 ** np.arange(1, 11)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,28 +31,56 @@ class Input:
     least: float = 0.0
     """If above zero the logarithm is taken, of no less than this."""
     knots: tuple[float, ...] = ()
+    is_absorbed: bool = False
+    """Whether the levels are too many for columns, and have a table of effects instead."""
 
     @classmethod
     def of(cls, values: np.ndarray, knots: int, logs: bool) -> "Input":
+        """The values come in random order, so the first ones are a sample."""
         least = values.min() / 10 if logs and values.min() > 0 else 0.0
-        sample = cls(least=least).line(values[:: 1 + len(values) // _KNOT_SAMPLE])
-        centre, scale = sample.mean(), sample.std() if np.ptp(sample) else 1.0
+        values = np.log(values) if least else values
+        if not np.ptp(values):
+            return cls(0, values[0], abs(values[0]) or 1.0, least)
+        centre, scale, sample = values.mean(), values.std(), np.sort(values[:_KNOT_SAMPLE])
         # Closer together in share toward the tails, where values lie further apart.
         shares = (1 + np.sin(np.linspace(-1.3, 1.3, knots))) / 2
-        placed = np.unique(np.quantile(sample, shares, method="nearest"))
-        placed = placed[(placed > sample.min()) & (placed < sample.max())]
+        placed = np.unique(sample[np.round(shares * (len(sample) - 1)).astype(np.intp)])
+        placed = placed[(placed > sample[0]) & (placed < sample[-1])]
         return cls(0, centre, scale, least, tuple((placed - centre) / scale))
 
     @property
     def lines(self) -> int:
-        return self.levels - 1 if self.levels else 1
+        return (self.levels - 1) * (not self.is_absorbed) if self.levels else 1
 
     def line(self, values: np.ndarray) -> np.ndarray:
-        values = np.log(np.maximum(values, self.least)) if self.least else values
-        return (values - self.centre) / self.scale
+        return (self._logged(values) - self.centre) * (1 / self.scale)
 
     def columns(self, values: np.ndarray) -> list[np.ndarray]:
-        return [values == k for k in range(1, self.levels)] if self.levels else [self.line(values)]
+        return [values == k + 1 for k in range(self.lines)] if self.levels else [self.line(values)]
+
+    def term(self, own: np.ndarray) -> Term:
+        """The parent's part of a surface, from the coefficients of its columns."""
+        if self.levels:
+            return partial(_looked_up, own if self.is_absorbed else np.r_[0, own])
+        if not self.knots:
+            return partial(self._straight, own[0] / self.scale)
+        knots = np.array(self.knots)
+        points = np.concatenate([knots[0] - _FAR[::-1], knots, knots[-1] + _FAR])
+        heights = own[0] * points + np.maximum(points[:, None] - knots, 0) @ own[1:]
+        return partial(self._bent, self.centre + self.scale * points, heights)
+
+    def _logged(self, values: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(values, self.least)) if self.least else values
+
+    def _straight(self, slope: float, values: np.ndarray) -> np.ndarray:
+        return (self._logged(values) - self.centre) * slope
+
+    def _bent(self, points: np.ndarray, heights: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return np.interp(self._logged(values), points, heights)
+
+
+def _looked_up(heights: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    return heights[codes.astype(np.intp)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,23 +92,27 @@ class Basis:
     """Pairs of parents."""
 
     @classmethod
-    def of(
-        cls, parents: Sequence[np.ndarray], levels: Sequence[int], shape: str, logs: bool = False
-    ) -> "Basis":
-        """`levels` counts each parent's labels, and is 0 for a number."""
-        knots = 0
-        if shape != "linear" and parents:
-            knots = min(int(np.clip(len(parents[0]) // 40, 3, 20)), _MOST_KNOTS // len(parents))
+    def of(cls, parents: Sequence[np.ndarray], levels: Sequence[int], logs: bool) -> "Basis":
+        """The richest one. `levels` counts each parent's labels, and is 0 for a number."""
+        if not parents:
+            return cls(())
+        knots = min(int(np.clip(len(parents[0]) // 40, 3, 20)), _MOST_KNOTS // len(parents))
+        absorbed = int(np.argmax(levels)) if max(levels) > _MANY_LEVELS else None
         inputs = tuple(
-            Input(count) if count else Input.of(values, knots, logs)
-            for values, count in zip(parents, levels, strict=True)
+            Input(count, is_absorbed=j == absorbed) if count else Input.of(values, knots, logs)
+            for j, (values, count) in enumerate(zip(parents, levels, strict=True))
         )
-        products, room = [], _MOST_PRODUCTS * (shape == "interacting")
-        for a, b in combinations(range(len(inputs)) if room else (), 2):
-            if (needed := inputs[a].lines * inputs[b].lines) <= room:
+        products, room = [], _MOST_PRODUCTS
+        for a, b in combinations(range(min(len(inputs), _MOST_PRODUCTS)), 2):
+            if 0 < (needed := inputs[a].lines * inputs[b].lines) <= room:
                 products.append((a, b))
                 room -= needed
         return cls(inputs, tuple(products))
+
+    def cut_to(self, shape: str) -> "Basis":
+        if shape == "linear":
+            return Basis(tuple(replace(one, knots=()) for one in self.inputs))
+        return Basis(self.inputs) if shape == "curved" else self
 
     @cached_property
     def groups(self) -> np.ndarray:
@@ -89,6 +125,16 @@ class Basis:
             groups += [j] * (self.inputs[a].lines * self.inputs[b].lines)
         return np.array(groups)
 
+    @cached_property
+    def spans(self) -> list[slice]:
+        """The columns of each parent."""
+        ends = np.cumsum([1, *(one.lines + len(one.knots) for one in self.inputs)]).tolist()
+        return list(map(slice, ends, ends[1:]))
+
+    @property
+    def absorbed(self) -> int | None:
+        return next((j for j, one in enumerate(self.inputs) if one.is_absorbed), None)
+
     @property
     def is_straight(self) -> bool:
         return not (self.products or any(i.knots or i.levels or i.least for i in self.inputs))
@@ -97,21 +143,30 @@ class Basis:
     def shape(self) -> str:
         return SHAPES[2 if self.products else any(one.knots for one in self.inputs)]
 
-    def blocks(self, parents: Sequence[np.ndarray], rows: int) -> Blocks:
-        def build(part: slice) -> np.ndarray:
-            lines = [one.columns(x[part]) for one, x in zip(self.inputs, parents, strict=True)]
-            columns = [np.ones(len(range(rows)[part]))]
-            for one, own in zip(self.inputs, lines, strict=True):
-                columns += own + [np.maximum(own[0] - knot, 0) for knot in one.knots]
-            columns += [x * z for a, b in self.products for x in lines[a] for z in lines[b]]
-            return np.array(columns, float).T
+    def columns(self, parents: Sequence[np.ndarray], rows: int) -> np.ndarray:
+        lines = [one.columns(x) for one, x in zip(self.inputs, parents, strict=True)]
+        block = np.empty((len(self.groups), rows))
+        block[0] = 1
+        for one, own, span in zip(self.inputs, lines, self.spans, strict=True):
+            if own:
+                block[span][: len(own)] = own
+            if one.knots:
+                bends = np.subtract(own[0], np.array(one.knots)[:, None], out=block[span][1:])
+                np.maximum(bends, 0, out=bends)
+        if products := [x * z for a, b in self.products for x in lines[a] for z in lines[b]]:
+            block[-len(products) :] = products
+        return block.T
 
-        return Blocks(rows, build, keep=True)
+    def blocks(self, parents: Sequence[np.ndarray], rows: int) -> Blocks:
+        return Blocks(rows, lambda r: self.columns([x[r] for x in parents], len(range(rows)[r])))
 
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """A basis with coefficients, and with draws of them that carry the error of the fit."""
+    """A basis with coefficients, and with draws of them that carry the error of the fit.
+
+    The effects of an absorbed parent's levels come last among the coefficients.
+    """
 
     basis: Basis
     coefficients: np.ndarray
@@ -119,39 +174,29 @@ class Surface:
     """Draws by coefficients."""
 
     def redrawn(self, draw: int) -> "Surface":
-        return Surface(self.basis, self.coefficients + self.deviations[draw], self.deviations)
+        return replace(self, coefficients=self.coefficients + self.deviations[draw])
+
+    def own(self, parent: int) -> np.ndarray:
+        """The coefficients of one parent alone."""
+        if self.basis.inputs[parent].is_absorbed:
+            return self.coefficients[len(self.basis.groups) :]
+        return self.coefficients[self.basis.spans[parent]]
 
     @cached_property
-    def _pieces(self) -> tuple[list[tuple[np.ndarray, ...]], np.ndarray]:
-        """For each parent, its knots and the height and slope of each piece. Then the rest."""
-        pieces: list[tuple[np.ndarray, ...]] = []
-        at = 1
-        for one in self.basis.inputs:
-            own, knots = (
-                self.coefficients[at : at + one.lines + len(one.knots)],
-                np.array(one.knots),
-            )
-            heights = np.zeros(len(own) + bool(one.levels))
-            heights[1:] = own if one.levels else -(own[1:] * knots).cumsum()
-            pieces.append((knots, heights, own.cumsum()))
-            at += len(own)
-        return pieces, self.coefficients[at:]
+    def _terms(self) -> list[Term]:
+        return [one.term(self.own(j)) for j, one in enumerate(self.basis.inputs)]
 
     def __call__(self, parents: Sequence[np.ndarray], rows: int) -> np.ndarray:
-        total, inputs = np.full(rows, self.coefficients[0]), self.basis.inputs
-        pieces, rest = self._pieces
-        for one, values, (knots, heights, slopes) in zip(inputs, parents, pieces, strict=True):
-            if one.levels:
-                total += heights[values.astype(np.intp)]
-            elif one.knots:
-                piece = knots.searchsorted(line := one.line(values))
-                total += heights[piece] + slopes[piece] * line
-            else:
-                total += slopes[0] * one.line(values)
-        factors = iter(rest)
-        for a, b in self.basis.products:
-            for x in inputs[a].columns(parents[a]):
-                for z in inputs[b].columns(parents[b]):
-                    if factor := next(factors):
-                        total += factor * x * z
+        total, basis = np.full(rows, self.coefficients[0]), self.basis
+        if isinstance(parents, Stairs):
+            parents.add(self._terms, total)
+        else:
+            for term, values in zip(self._terms, parents, strict=True):
+                total += term(values)
+        if basis.products:
+            factors = iter(self.coefficients[basis.spans[-1].stop :])
+            lines = {j: basis.inputs[j].columns(parents[j]) for j in set().union(*basis.products)}
+            for x, z in ((x, z) for a, b in basis.products for x in lines[a] for z in lines[b]):
+                if factor := next(factors):
+                    total += factor * x * z
         return total

@@ -1,17 +1,20 @@
 """The mechanism of a binary node: it is on when a uniform noise falls below its chance."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
+from whyfor.errors import GraphError, OptionError, listing
 from whyfor.runtime import generator
+from whyfor.scm.basis import Basis, Input
 from whyfor.scm.cells import MAX_TABLE_PARENTS, Cells, Regression
 from whyfor.scm.curves import best_curve
 from whyfor.scm.direction import fitted_directions, stated_directions
-from whyfor.scm.laws import CURVE_NAMES, Additive, Law, Lookup, isotonic, versions
+from whyfor.scm.laws import CURVE_NAMES, Additive, Law, Lookup, all_rows, isotonic, versions
+from whyfor.scm.ties import Tie
 
 REPLICATES = 199
 _FEWEST_LOGISTIC_PARENTS = 4
@@ -65,6 +68,24 @@ class Stated(BinaryMechanism):
 
     table: np.ndarray
 
+    @classmethod
+    def of(
+        cls, node: str, parents: Sequence[str], chance: float | Callable[..., float]
+    ) -> "Stated":
+        if len(parents) > MAX_TABLE_PARENTS:
+            raise GraphError(f"{node} has over {MAX_TABLE_PARENTS} parents, the limit for a table.")
+        rows = [dict(zip(parents, row, strict=True)) for row in all_rows(len(parents)).T.tolist()]
+        try:
+            table = np.array([float(chance(**row) if callable(chance) else chance) for row in rows])
+        except (TypeError, ValueError) as error:
+            raise OptionError(
+                f"The chance of {node} must be a number, or a function of its parents by name "
+                f"({listing(parents) or 'it has none'}): {error}"
+            ) from None
+        if not ((table >= 0) & (table <= 1)).all():
+            raise OptionError(f"The chance of {node} must lie between 0 and 1.")
+        return cls(table)
+
     def law(self, signs: tuple[int, ...] | None = None) -> Law:
         law = Lookup(self.table[:, None], np.ones(len(self.table), bool))
         return law if signs is None else _monotone(law, signs, np.ones(len(self.table)))
@@ -93,6 +114,9 @@ class Fitted(BinaryMechanism):
     def of(cls, name: str, cells: Cells, seed: int) -> "Fitted":
         regression = Regression.of(cells)
         return cls(name, cells, regression, _choose_pull(cells, regression), seed)
+
+    def redrawn(self, draw: int) -> "_Drawn":
+        return _Drawn(self, draw)
 
     @property
     def is_wide(self) -> bool:
@@ -134,6 +158,11 @@ class Fitted(BinaryMechanism):
         gram = self.cells.design().gram(self.cells.mass)
         return np.linalg.inv(gram + 1e-9 * gram[0, 0] ** 0.5 * np.eye(len(gram)))
 
+    @cached_property
+    def tie(self) -> Tie | None:
+        parents = list(self.cells.patterns[:, self.cells.size > 0])
+        return Tie.among(Basis((Input(),) * len(parents)), parents)
+
     def describe(self) -> str:
         if self.pull == np.inf:
             return CURVE_NAMES[self.trend.curve]
@@ -159,6 +188,24 @@ class Fitted(BinaryMechanism):
         draws = np.clip(random.beta(*shapes), _EDGE, 1 - _EDGE)
         law = Lookup(np.hstack([on / total[:, None], draws]), cells.size > 0)
         return _monotone(law, signs, total) if signs else law
+
+
+@dataclass(frozen=True, eq=False)
+class _Drawn(BinaryMechanism):
+    """A fitted mechanism as another sample might have given it."""
+
+    source: Fitted
+    draw: int
+
+    def law(self, signs: tuple[int, ...] | None = None) -> Law:
+        return versions(self.source.law(signs), slice(self.draw + 1, self.draw + 2))
+
+    @property
+    def directions(self) -> np.ndarray:
+        return self.source.directions
+
+    def describe(self) -> str:
+        return self.source.describe()
 
 
 def _monotone(law: Lookup, signs: tuple[int, ...], weights: np.ndarray) -> Lookup:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from whyfor.partitions import unpartitioned
 from whyfor.scm.laws import LOGISTIC, all_rows
 from whyfor.stats.blocks import Blocks
 from whyfor.stats.logistic import fit_logistic
@@ -12,6 +13,7 @@ from whyfor.stats.logistic import fit_logistic
 MAX_TABLE_PARENTS = 10
 _BITS_A_PASS = 32
 _BITS_COUNTED = 22
+_MOST_BITS = 1 << 27
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,38 @@ class Sample:
     mass: np.ndarray
     square: np.ndarray
     """Each row's part in the variance of a weighted sum."""
+
+    def take(self, rows: np.ndarray | slice) -> "Sample":
+        return Sample(self.mass[rows], self.square[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """A `Sample` summed for each combination of parents, off and then on. Tallies add."""
+
+    patterns: np.ndarray
+    mass: np.ndarray
+    square: np.ndarray
+
+    @classmethod
+    def of(cls, parents: Sequence[np.ndarray], values: np.ndarray, sample: Sample) -> "Tally":
+        if len(parents) <= MAX_TABLE_PARENTS:
+            patterns, cell = all_rows(len(parents)), _pack(parents, len(values))
+        else:
+            first, cell = distinct(parents, len(values))
+            patterns = np.array([parent[first] for parent in parents], np.uint8)
+        place, count = 2 * cell + values.astype(bool), 2 * patterns.shape[1]
+        sums = (np.bincount(place, part, count) for part in (sample.mass, sample.square))
+        return cls(patterns, *(one.reshape(-1, 2).T for one in sums))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        parents = np.tile(np.hstack([self.patterns, other.patterns]), 2)
+        mass, square = np.hstack([self.mass, other.mass]), np.hstack([self.square, other.square])
+        values = np.arange(2).repeat(mass.shape[1])
+        both = Tally.of(list(parents), values, Sample(mass.ravel(), square.ravel()))
+        if both.patterns.size > _MOST_BITS:
+            raise unpartitioned(f"A node with {len(parents)} parents that combine in so many ways")
+        return both
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +70,8 @@ class Cells:
     """How many unweighted rows would be as precise."""
 
     @classmethod
-    def count(cls, parents: Sequence[np.ndarray], values: np.ndarray, sample: Sample) -> "Cells":
-        if len(parents) <= MAX_TABLE_PARENTS:
-            patterns, cell = all_rows(len(parents)), _pack(parents, len(values))
-        else:
-            first, cell = distinct(parents, len(values))
-            patterns = np.array([parent[first] for parent in parents], np.uint8)
-        place, count = 2 * cell + values.astype(bool), 2 * patterns.shape[1]
-        mass, square = (
-            np.bincount(place, part, count).reshape(-1, 2).T
-            for part in (sample.mass, sample.square)
-        )
+    def of(cls, tally: Tally) -> "Cells":
+        patterns, mass, square = tally.patterns, tally.mass, tally.square
         total = mass.sum(axis=0)
         overall = _sizes(mass.sum(axis=1, keepdims=True), square.sum(axis=1, keepdims=True))
         return cls(

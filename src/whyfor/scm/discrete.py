@@ -5,13 +5,54 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from whyfor.runtime import generator
 from whyfor.scm.basis import Surface
-from whyfor.scm.surfaces import LARGEST_LOG, Family, fit_surface
+from whyfor.scm.family import Family
+from whyfor.scm.links import mean_of
+from whyfor.scm.surfaces import fit_surface
 from whyfor.stats.logistic import expit
 
 _LEAST_CHANCE = 1e-9
 _NEARLY_POISSON = 1e7
 _FURTHEST_SCORE = 37.0
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """A node without causes that takes few values, or labels. Its noise is its value."""
+
+    name: str
+    values: np.ndarray
+    chances: np.ndarray
+    rows: float
+    seed: int
+
+    @classmethod
+    def of(cls, family: Family) -> "Observed":
+        values, codes = np.unique(family.values, return_inverse=True)
+        counts = np.bincount(codes, family.weights)
+        return cls(family.name, values, counts / counts.sum(), counts.sum(), family.seed)
+
+    def redrawn(self, draw: int) -> "Observed":
+        random = generator(self.seed, f"chances of {self.name}", draw)
+        return replace(self, chances=random.dirichlet(self.rows * self.chances))
+
+    def noise_at(self, shares: np.ndarray) -> np.ndarray:
+        return self.values[self.chances[:-1].cumsum().searchsorted(shares)]
+
+    def sample_noise(self, rows: int, random: np.random.Generator) -> np.ndarray:
+        return self.noise_at(random.random(rows))
+
+    def evaluate(self, parents: Sequence[np.ndarray], noise: np.ndarray) -> np.ndarray:
+        return noise
+
+    def recover_noise(
+        self, parents: Sequence[np.ndarray], values: np.ndarray, random: np.random.Generator
+    ) -> np.ndarray:
+        return values
+
+    def describe(self) -> str:
+        return "as observed"
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +128,7 @@ class Levels:
         return scores - logs
 
     def describe(self) -> str:
-        if not self.stops or not self.stops[0].basis.inputs:
+        if not self.stops:
             return "as observed"
         shape = max((stop.basis for stop in self.stops), key=lambda b: len(b.groups)).shape
         kind = "ordinal" if self.is_ordered else "categorical"
@@ -114,7 +155,7 @@ class Count:
         return replace(self, surface=self.surface.redrawn(draw))
 
     def mean(self, parents: Sequence[np.ndarray], rows: int) -> np.ndarray:
-        return np.exp(self.surface(parents, rows).clip(-LARGEST_LOG, LARGEST_LOG))
+        return mean_of(self.surface(parents, rows), "log")
 
     def noise_at(self, shares: np.ndarray) -> np.ndarray:
         from scipy.special import ndtri
@@ -125,13 +166,20 @@ class Count:
         return random.normal(size=rows)
 
     def evaluate(self, parents: Sequence[np.ndarray], noise: np.ndarray) -> np.ndarray:
-        """The least count whose score reaches the noise, by bisection."""
+        """The least count whose score reaches the noise, by bisection around a close guess."""
         mean = self.mean(parents, len(noise))
-        low = np.full(len(noise), -1.0)
-        high = np.ceil(mean + self._spread(mean) * np.maximum(noise + 1, 0))
-        rows = np.arange(len(noise))
+        spread = self._spread(mean)
+        # The quantile of a gamma with the same three moments (Wilson and Hilferty, 1931).
+        skew = (1 + 2 * mean / self.size) / spread / 6
+        guess = mean + spread * ((1 + skew * (noise - skew)) ** 3 - 1) / (3 * skew)
+        high = np.round(guess).clip(0, 1e15)
+        low, rows = high - 1, np.arange(len(noise))
         while len(rows := rows[self._score(high[rows], mean[rows]) < noise[rows]]):
-            low[rows], high[rows] = high[rows], 2 * high[rows] + 1
+            low[rows], high[rows] = high[rows], 3 * high[rows] - 2 * low[rows]
+        rows = np.flatnonzero((high - low == 1) & (low >= 0))
+        while len(rows := rows[self._score(low[rows], mean[rows]) >= noise[rows]]):
+            low[rows], high[rows] = np.maximum(3 * low[rows] - 2 * high[rows], -1), low[rows]
+            rows = rows[low[rows] >= 0]
         while len(rows := np.flatnonzero(high - low > np.maximum(1, high * 1e-12))):
             middle = (low[rows] + high[rows]) // 2
             short = self._score(middle, mean[rows]) < noise[rows]

@@ -1,7 +1,7 @@
-"""From a table to a variable and a mechanism for each node."""
+"""From the encoded rows to a mechanism for each node."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,50 +9,26 @@ from whyfor.binding import Binding
 from whyfor.errors import DataError, OptionError, choose, listing
 from whyfor.graph import Graph
 from whyfor.graph.structure import Edge
-from whyfor.runtime import parallel_map
+from whyfor.partitions import total, unpartitioned
+from whyfor.runtime import generator, parallel_map
+from whyfor.scm.basis import Basis
 from whyfor.scm.binary import Fitted
-from whyfor.scm.cells import MAX_TABLE_PARENTS, Cells, Regression, Sample
-from whyfor.scm.choosing import KINDS, MOST_LEVELS, fit_mechanism
+from whyfor.scm.cells import MAX_TABLE_PARENTS, Cells, Regression, Sample, Tally
+from whyfor.scm.choosing import KINDS, fit_mechanism
 from whyfor.scm.direction import fitted_directions
+from whyfor.scm.family import Family
 from whyfor.scm.protocol import Mechanism, Variable
-from whyfor.scm.surfaces import Family
-from whyfor.scm.switch import Switch, Threshold, is_graded
-from whyfor.scm.variables import Labels, Number
-from whyfor.table import Column, Table
+from whyfor.scm.switch import Switch
+from whyfor.scm.ties import Tie
+from whyfor.scm.training import Training
+from whyfor.scm.variables import Extent, Labels
 
-Thresholds = Threshold | Mapping[str, Threshold] | None
 Overrides = Mapping[str, str | Mechanism]
 
 _LEVEL = 0.05
-_MOST_LABELS = 500
-
-
-@dataclass(frozen=True, eq=False)
-class Training:
-    """The rows that a model was fitted on."""
-
-    table: Table
-    rows: np.ndarray | slice
-    values: Mapping[str, np.ndarray]
-    sample: Sample
-    overrides: Overrides
-
-    def take(self, chosen: np.ndarray) -> "Training":
-        values = {node: column[chosen] for node, column in self.values.items()}
-        sample = Sample(self.sample.mass[chosen], self.sample.square[chosen])
-        rows = np.arange(len(self.table))[self.rows][chosen]
-        return Training(self.table, rows, values, sample, self.overrides)
-
-    def mean(self, node: str) -> float:
-        return float(np.average(self.values[node], weights=self.sample.mass))
-
-    def family(
-        self, node: str, parents: Sequence[str], variables: Mapping[str, Variable], seed: int
-    ) -> Family:
-        own, *others = (np.asarray(self.values[name], float) for name in (node, *parents))
-        inputs = [variables[parent] for parent in parents]
-        levels = [len(one.levels) if isinstance(one, Labels) else 0 for one in inputs]
-        return Family(node, own, others, levels, self.sample, seed)
+_SPARE_ROWS = 10
+_MOST_COLUMNS = 2_000
+_MOST_COPIES = 100_000
 
 
 def named_overrides(binding: Binding, mechanisms: Overrides | None) -> Overrides:
@@ -64,97 +40,14 @@ def named_overrides(binding: Binding, mechanisms: Overrides | None) -> Overrides
     }
 
 
-def usable_rows(
-    table: Table, nodes: Sequence[str], weights: str | None, are_counts: bool, missing: str | None
-) -> tuple[np.ndarray | slice, Sample, list[str]]:
-    """The rows to fit on, how much each counts, and a note for any that are left out."""
-    if missing is not None:
-        choose("missing", missing, ["drop"])
-    mass, notes = np.ones(len(table)), []
-    if weights is not None:
-        column = table.column(weights)
-        if column.kind != "number" or (column.values < 0).any():
-            raise DataError(f"{weights!r} must hold numbers, and none may be negative.")
-        mass = column.values
-    kept = mass != 0
-    if not kept.all():
-        notes.append(f"{np.sum(~kept):,} rows have a weight of zero and do not count.")
-    names = [*nodes, *filter(None, [weights])]
-    if gaps := {n: gap for n in names if (gap := table.column(n).missing & kept).any()}:
-        counts = listing((f"{gap.sum():,} in {name}" for name, gap in gaps.items()), most=30)
-        if missing is None:
-            raise DataError(
-                f"Values are missing: {counts}. Pass missing='drop' to fit on complete rows only."
-            )
-        dropped = np.any(list(gaps.values()), axis=0)
-        kept &= ~dropped
-        notes.append(f"The fit leaves out {dropped.sum():,} rows with missing values ({counts}).")
-    if not kept.any():
-        raise DataError(f"No rows are left to fit on. {' '.join(notes)}")
-    rows = slice(None) if kept.all() else np.flatnonzero(kept)
-    mass = mass[rows] if are_counts else mass[rows] / mass[rows].mean()
-    return rows, Sample(mass, mass if are_counts else mass**2), notes
-
-
-def encode_nodes(
-    table: Table, binding: Binding, rows: np.ndarray | slice, sample: Sample, threshold: Thresholds,
-    overrides: Overrides,
-) -> tuple[dict[str, Variable], dict[str, np.ndarray]]:  # fmt: skip
-    named = {}
-    if isinstance(threshold, Mapping):
-        named = {binding.nodes(name)[0]: cut for name, cut in threshold.items()}
-        threshold = None
-    variables: dict[str, Variable] = {}
-    values, is_split = {}, False
-    for node in binding.graph.observed:
-        column = table.column(node).take(rows)
-        cut = named.get(node, threshold if threshold is not None and is_graded(column) else None)
-        is_split |= cut is not None
-        if cut is None and _is_many_valued(column):
-            has_parents = bool(binding.graph.parents[node])
-            variables[node] = _variable(table, column, overrides.get(node), has_parents)
-            values[node] = variables[node].encode(column)
-        else:
-            variables[node] = Switch.of(column, cut, sample.mass)
-            values[node] = variables[node].encode(column).astype(np.uint8)
-    if threshold is not None and not is_split:
-        raise OptionError("threshold= has nothing to split: each column has two values already.")
-    return variables, values
-
-
-def _is_many_valued(column: Column) -> bool:
-    """A constant other than 0 or 1 is a measurement that has not moved yet."""
-    values = column.values
-    is_steady = column.kind == "number" and values.min() == values.max() not in (0, 1)
-    return is_graded(column) or len(column.levels) > 2 or is_steady
-
-
-def _variable(table: Table, column: Column, asked: object, has_parents: bool) -> Variable:
-    name = column.name
-    if column.kind == "date":
-        raise DataError(f"{name} holds dates. Give it as a number, such as days since the start.")
-    if column.kind == "number" and asked != "categorical":
-        return Number.of(column)
-    column, most = column.as_category(), MOST_LEVELS if has_parents else _MOST_LABELS
-    if len(column.levels) > most:
-        raise DataError(f"{name} has {len(column.levels):,} levels, over {most}. Merge rare ones.")
-    if asked == "ordinal" and not table.is_ordered(name):
-        raise DataError(f"The levels of {name} have no order. Make it an ordered categorical.")
-    return Labels(name, column.levels, table.is_ordered(name) and asked != "categorical")
-
-
-def _is_binary(graph: Graph, variables: Mapping[str, Variable], node: str) -> bool:
-    return all(isinstance(variables[name], Switch) for name in (node, *graph.parents[node]))
-
-
-def idle_edges(graph: Graph, variables: Mapping[str, Variable], training: Training) -> list[Edge]:
+def idle_edges(
+    graph: Graph, variables: Mapping[str, Variable], training: Training, overrides: Overrides
+) -> list[Edge]:
     """Late in a long order, the predecessors that show no effect, overall or beside another."""
-    values, sample = training.values, training.sample
 
     def idle(node: str) -> list[Edge]:
         parents = graph.parents[node]
-        cells = Cells.count([values[parent] for parent in parents], values[node], sample)
-        fit = Regression.of(cells)
+        fit = Regression.of(cells := Cells.of(*_tallies(graph, training, [node])))
         # Schwarz's criterion for the slopes, and Bonferroni for the tests within groups.
         shown = fit.z_scores**2 > np.log(cells.mass.sum())
         shown |= fitted_directions(cells, fit).min(axis=1) < _LEVEL / len(parents)
@@ -162,24 +55,97 @@ def idle_edges(graph: Graph, variables: Mapping[str, Variable], training: Traini
         return [(parent, node) for parent, kept in zip(parents, shown, strict=True) if not kept]
 
     crowded = [node for node in graph.order if len(graph.parents[node]) > MAX_TABLE_PARENTS]
-    crowded = [node for node in crowded if _is_binary(graph, variables, node)]
-    crowded = [node for node in crowded if node not in training.overrides]
+    crowded = [node for node in crowded if _is_binary(graph, variables, overrides, node)]
     return [edge for some in parallel_map(idle, crowded, "Choosing parents") for edge in some]
 
 
 def fit_mechanisms(
-    graph: Graph, variables: Mapping[str, Variable], training: Training, nodes: Iterable[str],
+    graph: Graph, variables: Mapping[str, Variable], training: Training, overrides: Overrides,
     seed: int,
-) -> dict[str, Mechanism]:  # fmt: skip
-    def fit(node: str) -> Mechanism:
-        asked, parents, values = training.overrides.get(node), graph.parents[node], training.values
-        if isinstance(asked, Mechanism):
-            return asked
-        if asked is None and _is_binary(graph, variables, node):
-            cells = Cells.count([values[name] for name in parents], values[node], training.sample)
-            return Fitted.of(node, cells, seed)
-        family = training.family(node, parents, variables, seed)
-        return fit_mechanism(family, variables[node], asked)
+) -> dict[str, Any]:  # fmt: skip
+    """For the nodes that `training` holds: a model's `mechanisms`, `ties` and `seen`."""
+    nodes = [node for node in graph.order if node in training.values]
+    binary = [node for node in nodes if _is_binary(graph, variables, overrides, node)]
+    learnt = {n for n in nodes if not isinstance(overrides.get(n), Mechanism)}.difference(binary)
+    if learnt and training.table.is_partitioned:
+        raise unpartitioned(f"The kind of mechanism named for {listing(sorted(learnt))}")
+    tallies = dict(zip(binary, _tallies(graph, training, binary), strict=True))
+    rows, sample = _shuffled(training, seed) if learnt else (slice(None), training.sample)
+    for node in sorted(learnt):
+        _check_size(node, [variables[parent] for parent in graph.parents[node]], sample)
+    ties = {}
 
-    nodes = list(nodes)
-    return dict(zip(nodes, parallel_map(fit, nodes, "Fitting"), strict=True))
+    def fit(node: str) -> Mechanism:
+        if node in tallies:
+            return Fitted.of(node, Cells.of(tallies[node]), seed)
+        if isinstance(asked := overrides.get(node), Mechanism):
+            return asked
+        names = (node, *graph.parents[node])
+        own, *parents = (np.asarray(training.values[name][rows], float) for name in names)
+        levels = [_labels(variables[name]) for name in names[1:]]
+        found = fit_mechanism(
+            Family(node, own, parents, levels, sample, seed), variables[node], asked
+        )
+        for logs in sorted({False, getattr(found, "logs", False)}):
+            if tie := Tie.among(Basis.of(parents, levels, logs), parents):
+                ties[node] = tie
+        return found
+
+    extents = total(Extent.of_each, [training.values[n] for n in nodes], training.sample.mass)
+    mechanisms = dict(zip(nodes, parallel_map(fit, nodes, "Fitting"), strict=True))
+    return {"mechanisms": mechanisms, "ties": ties, "seen": dict(zip(nodes, extents, strict=True))}
+
+
+def _is_binary(
+    graph: Graph, variables: Mapping[str, Variable], overrides: Overrides, node: str
+) -> bool:
+    family = (node, *graph.parents[node])
+    return node not in overrides and all(isinstance(variables[name], Switch) for name in family)
+
+
+def _tallies(graph: Graph, training: Training, nodes: Sequence[str]) -> tuple[Tally, ...]:
+    """In one pass over the rows."""
+    families = [[training.values[name] for name in (node, *graph.parents[node])] for node in nodes]
+    return (
+        total(_tally_each, families, training.sample.mass, training.sample.square) if nodes else ()
+    )
+
+
+def _tally_each(
+    families: Sequence[Sequence[np.ndarray]], mass: np.ndarray, square: np.ndarray
+) -> tuple[Tally, ...]:
+    return tuple(
+        parallel_map(lambda one: Tally.of(one[1:], one[0], Sample(mass, square)), families)
+    )
+
+
+def _labels(variable: Variable) -> int:
+    return len(variable.levels) if isinstance(variable, Labels) else 0
+
+
+def _check_size(node: str, parents: Sequence[Variable], sample: Sample) -> None:
+    levels = sorted(map(_labels, parents))
+    if (columns := len(parents) + sum(levels[:-1])) > _MOST_COLUMNS:
+        raise DataError(
+            f"The parents of {node} need {columns:,} columns beside the one with the most levels, "
+            f"and the limit is {_MOST_COLUMNS:,}. Merge levels, or remove parents."
+        )
+    if (rows := sample.mass.sum()) < (needed := _SPARE_ROWS + len(parents)) and parents:
+        raise DataError(f"Fitting {node} needs {needed:,} rows, and there are {rows:,.0f}.")
+
+
+def _shuffled(training: Training, seed: int) -> tuple[np.ndarray, Sample]:
+    """The rows in a random order that does not depend on the one they came in, nor on units.
+
+    A row that stands for many cases is dealt out in parts, as its cases would have been.
+    """
+    random = generator(seed, "rows of a model")
+    mass, square = training.sample.mass, training.sample.square
+    key = np.zeros(len(mass))
+    for values in (*training.values.values(), mass):
+        key += (values - values.min()) * (random.uniform(1, 2) / (np.ptp(values) or 1.0))
+    rows, copies = np.argsort(key), np.ones(len(mass), np.intp)
+    if np.array_equal(mass, square):
+        copies = np.ceil(mass / max(1, mass.sum() / _MOST_COPIES)).astype(np.intp)
+    rows = random.permutation(rows.repeat(copies[rows]))
+    return rows, Sample(mass / copies, square / copies).take(rows)

@@ -31,7 +31,21 @@ def complete_graph(order: Sequence[str | int]) -> Graph:
     return Graph(Outline(dict.fromkeys(names), dict.fromkeys(combinations(names, 2))))
 
 
-def without_latents(graph: Graph) -> Graph:
+def measured(graph: Graph) -> tuple[Graph, frozenset[str]]:
+    """The graph over the columns, and its nodes whose noise the selection of rows depends on."""
+    graph = _without_latents(graph)
+    upstream = graph.ancestors(graph.selected)
+    distorted = upstream.union(*(graph.siblings[node] for node in upstream))
+    kept = graph.replace(
+        nodes=graph.observed,
+        edges=[edge for edge in graph.edges if graph.selected.isdisjoint(edge)],
+        bidirected=[link for link in graph.bidirected if graph.selected.isdisjoint(link)],
+        selected=(),
+    )
+    return kept, distorted - graph.selected
+
+
+def _without_latents(graph: Graph) -> Graph:
     """The latent projection: paths through hidden nodes become edges and hidden common causes."""
     latent = graph.latent - graph.selected
     if not latent:

@@ -1,171 +1,106 @@
 """Fitting a surface for a mean, a chance or a rate, and choosing its shape on held-out rows."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from dataclasses import dataclass
 
 import numpy as np
 
-from whyfor.runtime import generator
+from whyfor.scm.absorbing import Within
 from whyfor.scm.basis import SHAPES, Basis, Surface
-from whyfor.scm.cells import Sample
-from whyfor.stats.blocks import Blocks, side_by_side, weighted_gram
+from whyfor.scm.family import DRAWS, FEWEST_TO_CHOOSE, FOLDS, Family, simplest_good
+from whyfor.scm.links import Link, deviance, mean_of, slope_at, solve
 from whyfor.stats.linear import pseudo_inverse
-from whyfor.stats.logistic import expit
-from whyfor.stats.shrinkage import UNPENALISED, shrunk_least_squares, shrunk_logistic
+from whyfor.stats.shrinkage import UNPENALISED
 
-Link = Literal["identity", "logit", "log"]
-Choice = TypeVar("Choice")
-
-DRAWS = 24
-FEWEST_TO_CHOOSE = 40
-LARGEST_LOG = 30.0
-_FOLDS = 4
 _ROWS_FOR_ONE_FOLD = 20_000
-_RATE_STEPS = 25
-_CLEARLY_BETTER = 2.0
-_LARGE_GAIN = 0.2
-
-
-@dataclass(frozen=True, eq=False)
-class Family:
-    """The rows of a node and of its parents."""
-
-    name: str
-    values: np.ndarray
-    parents: Sequence[np.ndarray]
-    levels: Sequence[int]
-    """Each parent's number of labels, or 0 for a number."""
-    sample: Sample
-    seed: int
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def take(self, rows: np.ndarray) -> "Family":
-        sample = Sample(self.sample.mass[rows], self.sample.square[rows])
-        parents = [parent[rows] for parent in self.parents]
-        return replace(self, values=self.values[rows], parents=parents, sample=sample)
-
-    @property
-    def weights(self) -> np.ndarray:
-        """Scaled to add up to the number of unweighted rows that would be as precise."""
-        return self.sample.mass * (self.sample.mass.sum() / self.sample.square.sum())
-
-    def folds(self) -> np.ndarray:
-        return generator(self.seed, "folds of a mechanism").permutation(len(self)) % _FOLDS
-
-
-def simplest_good(
-    candidates: Iterable[Choice], losses: Callable[[Choice], np.ndarray], weights: np.ndarray
-) -> Choice:
-    """A later candidate must beat the best so far by more than the luck of the held-out rows."""
-    best, *others = candidates
-    if others:
-        lowest, shares = losses(best), weights / weights.sum()
-    for candidate in others:
-        gains = lowest - (loss := losses(candidate))
-        gain = shares @ gains
-        error = np.linalg.norm(shares * (gains - gain))
-        # A large gain often comes from a few extreme rows, which also swell its error.
-        margin = _CLEARLY_BETTER if gain < _LARGE_GAIN * (shares @ lowest) else 0.5
-        if gain > max(margin * error, 1e-3 * (shares @ lowest), 1e-12):
-            best, lowest = candidate, loss
-    return best
+_ROWS_TO_CHOOSE = 60_000
+_ROUNDS_WITH_LEVELS = 2
 
 
 def fit_surface(family: Family, link: Link, shape: str | None, logs: bool = False) -> Surface:
     """Of the given shape, or else of the simplest that predicts held-out rows well."""
     shapes = [shape] if shape else SHAPES if len(family) >= FEWEST_TO_CHOOSE else SHAPES[:1]
-    bases = [Basis.of(family.parents, family.levels, one, logs) for one in shapes]
-    bases = list({len(basis.groups): basis for basis in reversed(bases)}.values())[::-1]
-    target, weights, centre, scale = family.values, family.weights, 0.0, 1.0
-    if link == "identity":
-        centre, scale = target.mean(), target.std() or 1.0
-        target = (target - centre) / scale
-    designs = {basis: basis.blocks(family.parents, len(family)) for basis in bases}
-    basis = bases[0]
-    if len(bases) > 1:
-        folds = family.folds()
-        used = _FOLDS if link == "identity" and len(family) < _ROWS_FOR_ONE_FOLD else 1
+    bases = map(Basis.of(family.parents, family.levels, logs).cut_to, reversed(shapes))
+    distinct = list({len(basis.groups): basis for basis in bases}.values())[::-1]
+    some = family.take(slice(_ROWS_TO_CHOOSE))
+    used = FOLDS if link == "identity" and len(some) < _ROWS_FOR_ONE_FOLD else 1
+    folds, weights = some.folds(), some.weights
 
-        def losses(basis: Basis) -> np.ndarray:
-            scores = np.zeros(len(family))
-            for held in (folds == fold for fold in range(used)):
-                found = _solve(designs[basis], target, weights * ~held, basis.groups, link)
-                scores[held] = designs[basis].times(found)[held]
-            return _deviance(target, scores, link)[folds < used]
+    def losses(basis: Basis) -> np.ndarray:
+        problem, scores = _Problem.of(some, basis, link), np.zeros(len(some))
+        for held in (folds == fold for fold in range(used)):
+            scores[held] = problem.scores(problem.solved(weights * ~held))[held]
+        return deviance(problem.target, scores, link)[folds < used]
 
-        basis = simplest_good(bases, losses, weights[folds < used])
-    coefficients = _solve(designs[basis], target, weights, basis.groups, link)
-    deviations = _deviations(designs[basis], target, family, basis.groups, link, coefficients)
-    coefficients = coefficients * scale
-    coefficients[0] += centre
-    return Surface(basis, coefficients, deviations * scale)
+    return _Problem.of(family, simplest_good(distinct, losses, weights[folds < used]), link).fit()
 
 
-def _mean_and_slope(scores: np.ndarray, link: Link) -> tuple[np.ndarray, np.ndarray]:
-    if link == "identity":
-        return scores, np.ones(len(scores))
-    mean = expit(scores) if link == "logit" else np.exp(scores.clip(-LARGEST_LOG, LARGEST_LOG))
-    return mean, mean * (1 - mean) if link == "logit" else mean
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    family: Family
+    basis: Basis
+    link: Link
+    within: Within
+    target: np.ndarray
+    """Less `centre`, and over `scale`."""
+    centre: float
+    scale: float
+    offset: np.ndarray | None
+    """The mean score in each row's level of an absorbed parent."""
 
+    @classmethod
+    def of(cls, family: Family, basis: Basis, link: Link) -> "_Problem":
+        target, weights, centre, scale, offset = family.values, family.weights, 0.0, 1.0, None
+        if link == "identity":
+            centre, scale = target.mean(), target.std() or 1.0
+            target = (target - centre) / scale
+        within = Within.of(basis, family.parents, weights)
+        if len(codes := within.codes) and link == "identity":
+            offset = np.bincount(codes, weights * target)[codes] / within.mass[codes]
+        for _ in range(_ROUNDS_WITH_LEVELS if len(codes) and link != "identity" else 0):
+            found = solve(within.design, target, weights, basis.groups, link, offset)
+            offset = (within.effects(target, weights, link, found)[0] + within.means @ found)[codes]
+        return cls(family, basis, link, within, target, centre, scale, offset)
 
-def _deviance(target: np.ndarray, scores: np.ndarray, link: Link) -> np.ndarray:
-    if link == "logit":
-        return np.logaddexp(0, scores) - target * scores
-    if link == "log":
-        rate = _mean_and_slope(scores, link)[0]
-        return rate - target + target * np.log(np.maximum(target, 1e-9) / rate)
-    return (target - scores) ** 2
+    def solved(self, weights: np.ndarray) -> np.ndarray:
+        design, groups = self.within.design, self.basis.groups
+        return solve(design, self.target, weights, groups, self.link, self.offset)
 
+    def scores(self, coefficients: np.ndarray) -> np.ndarray:
+        return self.within.design.times(coefficients) + (0 if self.offset is None else self.offset)
 
-def _solve(
-    design: Blocks, target: np.ndarray, weights: np.ndarray, groups: np.ndarray, link: Link
-) -> np.ndarray:
-    def least_squares(response: np.ndarray, precision: np.ndarray) -> np.ndarray:
-        grams = (weighted_gram(side_by_side(x, response[r]), precision[r]) for r, x in design)
-        return shrunk_least_squares(np.sum(list(grams), axis=0), weights.sum(), groups)
+    def fit(self) -> Surface:
+        family, within = self.family, self.within
+        coefficients = self.solved(family.weights)
+        deviations = self._deviations(coefficients)
+        if len(within.codes):
+            effects, errors = within.effects(self.target, family.weights, self.link, coefficients)
+            # A level's effect makes up for any error in what the other parents give it.
+            moved = (
+                errors * family.normal_draws("levels", len(errors)) - deviations @ within.means.T
+            )
+            coefficients, deviations = np.r_[coefficients, effects], np.hstack([deviations, moved])
+        coefficients = coefficients * self.scale
+        coefficients[0] += self.centre
+        return Surface(self.basis, coefficients, deviations * self.scale)
 
-    if link == "logit":
-        return shrunk_logistic(design, target, weights, groups)
-    if link == "identity":
-        return least_squares(target, weights)
-    scores = np.log((target + target.mean()) / 2 + 0.01)
-    for _ in range(_RATE_STEPS):
-        rate = _mean_and_slope(scores, link)[0]
-        coefficients = least_squares(scores + target / rate - 1, weights * rate / rate.mean())
-        previous, scores = scores, design.times(coefficients).clip(-LARGEST_LOG, LARGEST_LOG)
-        if (weights * rate) @ (scores - previous) ** 2 < 0.01:
-            break
-    return coefficients
-
-
-def _deviations(
-    design: Blocks, target: np.ndarray, family: Family, groups: np.ndarray, link: Link,
-    coefficients: np.ndarray,
-) -> np.ndarray:  # fmt: skip
-    """Normal draws from the sandwich variance, widened for what the penalties smooth away."""
-    mean, slope = _mean_and_slope(design.times(coefficients), link)
-    weights, errors = family.weights, target - mean
-    squares = family.sample.square * (weights / family.sample.mass * errors) ** 2
-    pull = design.cross(weights * errors)
-    # At the optimum each group's penalty balances the pull of the data, which reveals it.
-    group, shrunk = np.maximum(groups, 0), groups != UNPENALISED
-    sizes = np.bincount(group, coefficients**2 * shrunk)[group]
-    penalty = np.bincount(group, pull * coefficients * shrunk)[group] / np.maximum(sizes, 1e-30)
-    penalty, kept = np.diag(np.maximum(penalty, 0) * shrunk), ~shrunk | (sizes > 1e-12)
-    bread = pseudo_inverse((design.gram(weights * slope) + penalty)[np.ix_(kept, kept)])
-    meat = design.gram(squares) + penalty * (weights @ errors**2) / (weights @ slope + 1e-9)
-    spare = max(1 - np.count_nonzero(~shrunk) / weights.sum(), 0.1)
-    values, vectors = np.linalg.eigh(bread @ meat[np.ix_(kept, kept)] @ bread / spare)
-    root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
-    deviations = np.zeros((DRAWS, len(groups)))
-    deviations[:, kept] = normal_draws(family, "coefficients", len(root)) @ root
-    return deviations
-
-
-def normal_draws(family: Family, purpose: str, count: int) -> np.ndarray:
-    """Each column has a mean square of exactly 1, which steadies the errors made from so few."""
-    draws = generator(family.seed, f"{purpose} of {family.name}").normal(size=(DRAWS, count))
-    return draws / np.sqrt(np.mean(draws**2, axis=0))
+    def _deviations(self, coefficients: np.ndarray) -> np.ndarray:
+        """Normal draws from the sandwich variance, widened for what the penalties smooth away."""
+        family, design, groups = self.family, self.within.design, self.basis.groups
+        weights, mean = family.weights, mean_of(self.scores(coefficients), self.link)
+        errors, slope = self.target - mean, slope_at(mean, self.link)
+        squares = family.sample.square * (weights / family.sample.mass * errors) ** 2
+        pull = design.cross(weights * errors)
+        # At the optimum each group's penalty balances the pull of the data, which reveals it.
+        group, shrunk = np.maximum(groups, 0), groups != UNPENALISED
+        sizes = np.bincount(group, coefficients**2 * shrunk)[group]
+        penalty = np.bincount(group, pull * coefficients * shrunk)[group] / np.maximum(sizes, 1e-30)
+        penalty, kept = np.diag(np.maximum(penalty, 0) * shrunk), ~shrunk | (sizes > 1e-12)
+        bread = pseudo_inverse((design.gram(weights * slope) + penalty)[np.ix_(kept, kept)])
+        meat = design.gram(squares) + penalty * (weights @ errors**2) / (weights @ slope + 1e-9)
+        spent = np.count_nonzero(~shrunk) + np.count_nonzero(self.within.mass)
+        spare = max(1 - spent / weights.sum(), 0.1)
+        values, vectors = np.linalg.eigh(bread @ meat[np.ix_(kept, kept)] @ bread / spare)
+        root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+        deviations = np.zeros((DRAWS, len(groups)))
+        deviations[:, kept] = family.normal_draws("coefficients", len(root)) @ root
+        return deviations

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from whyfor.errors import DataError, OptionError, quoted
+from whyfor.partitions import is_partitioned, unpartitioned
+from whyfor.scm.variables import Extent
 from whyfor.table import Column
+from whyfor.table.column import level_codes
 
 _QUANTILES = {"lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75}
 _SIDES = ("low", "high")
@@ -26,22 +29,20 @@ class Switch:
     """The least and the greatest number seen, where there is a threshold."""
 
     @classmethod
-    def of(cls, column: Column, threshold: Threshold | None, weights: np.ndarray) -> "Switch":
-        name, values = column.name, column.values
+    def of(
+        cls, column: Column, extent: Extent, threshold: Threshold | None, weights: np.ndarray
+    ) -> "Switch":
+        """The column must take at most two values, unless there is a threshold."""
+        name, span = column.name, (extent.low, extent.high)
         if threshold is not None:
-            cut, span = _cut(column, threshold, weights), (float(values.min()), float(values.max()))
+            cut = _cut(column, extent, threshold, weights)
             if not span[0] <= cut < span[1]:
                 raise DataError(
                     f"{name} runs from {span[0]:g} to {span[1]:g}, so a threshold of {cut:g} puts "
                     "every row on one side. Name another with threshold=."
                 )
             return cls(name, _SIDES, cut, span)
-        if is_graded(column):
-            raise DataError(
-                f"{name} holds more than two numbers. Say above which one it counts as on, with "
-                "threshold='median' or a number."
-            )
-        levels = column.levels or tuple(map(column.label, sorted({values.min(), values.max()})))
+        levels = column.levels or tuple(map(column.label, sorted(set(span))))
         if len(levels) == 1 and levels[0] in (0, 1):
             levels = (False, True) if isinstance(levels[0], bool) else (0, 1)
         if tuple(str(level).casefold() for level in levels) == _SIDES[::-1]:
@@ -57,14 +58,14 @@ class Switch:
         values = column.values
         if column.kind == "number":
             if self.threshold is not None:
-                if ((values == 0) | (values == 1)).all():
+                if len(values) and ((values == 0) | (values == 1)).all():
                     self._refuse_indicator(values.max())
                 return np.where(column.missing, np.nan, values > self.threshold)
             if self.levels == (0, 1) and ((values == 0) | (values == 1)).all():
                 return values
         column = column.as_category()
         codes = np.array([*map(self.code, column.levels), np.nan])
-        return codes[np.nan_to_num(column.values, nan=-1).astype(np.intp)]
+        return codes[level_codes(column.values, len(column.levels))]
 
     def code(self, label: Any) -> int:
         if np.ndim(label):
@@ -76,6 +77,11 @@ class Switch:
             return int(float(label) > self.threshold)
         if isinstance(label, Real) and label in (0, 1) and _are_words(self.levels):
             return int(float(label))
+        if isinstance(label, Real) and self.levels == (0, 1) and float(label) > 1:
+            raise DataError(
+                f"{self.name} has no level {label}, only 0 and 1. If it is a count, fit "
+                f"with mechanisms={{{self.name!r}: 'count'}}."
+            )
         return int(Column(self.name, "category", np.empty(0), self.levels).code(label))
 
     def decode(self, values: np.ndarray) -> np.ndarray:
@@ -94,30 +100,30 @@ class Switch:
             )
 
 
-def is_graded(column: Column) -> bool:
-    """Whether a column holds more than two numbers."""
-    values = column.values
-    return column.kind != "category" and bool(
-        ((values != values.min()) & (values != values.max())).any()
-    )
-
-
 def _are_words(levels: tuple[Any, Any]) -> bool:
     return not any(str(level).lstrip("-").replace(".", "").isdecimal() for level in levels)
 
 
-def _cut(column: Column, threshold: Threshold, weights: np.ndarray) -> float:
+def _cut(column: Column, extent: Extent, threshold: Threshold, weights: np.ndarray) -> float:
     if column.kind != "number":
         raise DataError(f"{column.name} does not hold numbers, so no threshold can split it.")
     if isinstance(threshold, str):
         if threshold == "mean":
-            return float(np.average(column.values, weights=weights))
+            return extent.mean
         if (share := _QUANTILES.get(threshold)) is not None:
-            if weights.min() == weights.max():
-                return float(np.quantile(column.values, share))
-            return float(np.quantile(column.values, share, weights=weights, method="inverted_cdf"))
+            return _quantile(column.values, share, weights)
     elif isinstance(threshold, Real) and np.isfinite(threshold):
         return float(threshold)
     raise OptionError(
         f"A threshold is a number, {quoted([*_QUANTILES, 'mean'], 'or')}, not {threshold!r}."
     )
+
+
+def _quantile(values: np.ndarray, share: float, weights: np.ndarray) -> float:
+    if np.ptp(weights):
+        if is_partitioned(values):
+            raise unpartitioned("A weighted median or quartile as the threshold")
+        return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
+    place = share * (last := max(len(values) - 1, 1))
+    low, high = np.quantile(values, [place // 1 / last, np.ceil(place) / last], method="nearest")
+    return float(low + (high - low) * (place % 1))

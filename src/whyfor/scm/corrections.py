@@ -1,0 +1,94 @@
+"""What a surface leaves in its residuals: steps and pockets for trees, and a spread that varies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from whyfor.learners.boosting import Booster, Trees, tree_inputs
+from whyfor.learners.covariates import Covariates
+from whyfor.scm.basis import Surface
+from whyfor.scm.family import FOLDS, Family, simplest_good
+from whyfor.scm.links import mean_of
+from whyfor.scm.surfaces import fit_surface
+
+_MOST_ROWS = 100_000
+_ROWS_TO_TRY = 20_000
+_WORTH_TREES = 0.02
+_WORTH_SPREAD = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """Boosted trees for what a surface misses."""
+
+    trees: Trees
+    inputs: Covariates
+    scale: float
+
+    def __call__(self, parents: Sequence[np.ndarray]) -> np.ndarray:
+        inputs = tree_inputs(self.inputs.like(np.array(parents, float).T), None, slice(None))
+        return self.scale * self.trees.predict(inputs)
+
+
+def boost(left: Family, is_asked: bool) -> tuple[Correction | None, np.ndarray]:
+    """The trees, if they help on rows that they never saw, and the residuals that remain."""
+    some = left.take(slice(_MOST_ROWS))
+    inputs = Covariates.of(np.array(some.parents, float).T, list(map(str, some.levels)))
+    scale, weights, rows = float(some.values.std()), some.sample.mass, np.arange(len(some))
+    # Copies of a row stay together, or trees would gain by learning them by heart.
+    _, first, copy = np.unique(some.values, return_index=True, return_inverse=True)
+    held = first[copy] % FOLDS == 0
+    booster, target = Booster(inputs, None, rows), some.values / scale
+    settings = {
+        "num_leaves": int(np.clip(len(rows) ** 0.5 / 4, 6, 32)),
+        "learning_rate": 0.2,
+        "min_data_in_leaf": 8,
+        "lambda_l2": 2.0,
+    }
+
+    def grown(refit: bool) -> Correction:
+        split = rows[~held], rows[held]
+        trees = booster.fit(target, np.zeros(len(target)), weights, *split, False, settings, refit)
+        return Correction(trees, inputs.like(np.empty((0, inputs.width))), scale)
+
+    before = target[held] ** 2
+    after = (target[held] - grown(False)(some.take(held).parents) / scale) ** 2
+    losses = [before, after + _WORTH_TREES * before.mean()]
+    if not (is_asked or simplest_good([0, 1], losses.__getitem__, weights[held])):
+        return None, left.values
+    residuals = left.values - (correction := grown(True))(left.parents)
+    # Trees fit their own rows too well, so the noise takes the spread of the held-out ones.
+    held_out = scale * np.sqrt(np.average(after, weights=weights[held]))
+    spread, middle = residuals.std(), np.average(residuals, weights=left.sample.mass)
+    return correction, middle + (residuals - middle) * max(held_out / (spread or 1.0), 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """How wide the noise is, given the parents. It keeps within the widths that were seen."""
+
+    surface: Surface
+    ends: tuple[float, float]
+
+    @classmethod
+    def of(cls, left: Family, logs: bool) -> "Spread | None":
+        """None unless it clearly helps on held-out rows, by the Laplace likelihood."""
+        some = left.take(slice(_MOST_ROWS))
+        sizes = np.abs(some.values)
+        sizes = np.minimum(sizes, np.quantile(sizes, 0.99)) + 0.05 * sizes.mean()
+        some = replace(some, name=f"spread of {left.name}", values=sizes / sizes.mean())
+        first, held = (some.take(slice(half, _ROWS_TO_TRY, 2)) for half in (0, 1))
+        rough = fit_surface(first, "identity", "curved", logs)(held.parents, len(held)).clip(0.1)
+        losses = [held.values, np.log(rough) + held.values / rough + _WORTH_SPREAD]
+        if not simplest_good([0, 1], losses.__getitem__, held.sample.mass):
+            return None
+        surface = fit_surface(some, "log", "curved", logs)
+        scores = surface(some.parents, len(some))
+        return cls(surface, (scores.min(), scores.max()))
+
+    def redrawn(self, draw: int) -> "Spread":
+        return replace(self, surface=self.surface.redrawn(draw))
+
+    def __call__(self, parents: Sequence[np.ndarray], rows: int) -> np.ndarray:
+        return mean_of(self.surface(parents, rows).clip(*self.ends), "log")

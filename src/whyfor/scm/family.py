@@ -1,0 +1,71 @@
+"""The rows of one node and its parents, and choosing among fits on those that are held out."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from whyfor.runtime import generator
+from whyfor.scm.cells import Sample
+
+Choice = TypeVar("Choice")
+
+DRAWS = 24
+FOLDS = 4
+FEWEST_TO_CHOOSE = 40
+_CLEARLY_BETTER = 2.0
+_LARGE_GAIN = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """The rows are in random order, so any stretch of them is a sample."""
+
+    name: str
+    values: np.ndarray
+    parents: Sequence[np.ndarray]
+    levels: Sequence[int]
+    """Each parent's number of labels, or 0 for a number."""
+    sample: Sample
+    seed: int
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: np.ndarray | slice) -> "Family":
+        parents = [parent[rows] for parent in self.parents]
+        return replace(
+            self, values=self.values[rows], parents=parents, sample=self.sample.take(rows)
+        )
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Scaled to add up to the number of unweighted rows that would be as precise."""
+        return self.sample.mass * (self.sample.mass.sum() / self.sample.square.sum())
+
+    def folds(self) -> np.ndarray:
+        return np.arange(len(self)) % FOLDS
+
+    def normal_draws(self, purpose: str, count: int) -> np.ndarray:
+        """Each column has a mean square of exactly 1, which steadies errors made from so few."""
+        draws = generator(self.seed, f"{purpose} of {self.name}").normal(size=(DRAWS, count))
+        return draws / np.sqrt(np.mean(draws**2, axis=0))
+
+
+def simplest_good(
+    candidates: Iterable[Choice], losses: Callable[[Choice], np.ndarray], weights: np.ndarray
+) -> Choice:
+    """A later candidate must beat the best so far by more than the luck of the held-out rows."""
+    best, *others = candidates
+    if others:
+        lowest, shares = losses(best), weights / weights.sum()
+    for candidate in others:
+        gains = lowest - (loss := losses(candidate))
+        gain = shares @ gains
+        error = np.linalg.norm(shares * (gains - gain))
+        # A large gain often comes from a few extreme rows, which also swell its error.
+        margin = _CLEARLY_BETTER if gain < _LARGE_GAIN * (shares @ lowest) else 0.5
+        if gain > max(margin * error, 1e-3 * (shares @ lowest), 1e-12):
+            best, lowest = candidate, loss
+    return best
