@@ -19,7 +19,7 @@ def discover(
     forbidden: str | None = None,
     alpha: float | None = None,
     penalty: float | None = None,
-    resamples: int = 0,
+    resamples: int | None = None,
     missing: str | None = None,
     seed: int = 0,
     output: Path | None = None,
@@ -31,15 +31,16 @@ def discover(
     Args:
         data: A CSV, Parquet or Excel file.
         columns: The columns to search. By default, all.
-        method: boss or pc. By default boss if the form is linear, and otherwise pc.
+        method: boss or pc. By default boss, with pc in reserve if the data contradict its graph.
         form: linear, or flexible for curves and categories. By default, linear if the data or
             their ranks look jointly normal.
         tiers: Earliest first, with commas inside a tier: age,region signup spend.
         required: Arrows that the graph must have, such as "a -> b; c -> b", or a file of them.
         forbidden: Arrows that it must not have, in the same way.
         alpha: The level of each of PC's tests, by default 0.01.
-        penalty: BOSS's multiple of the BIC penalty, by default 2 if linear and otherwise 1.
+        penalty: BOSS's multiple of the BIC penalty, by default 2. Higher gives fewer edges.
         resamples: Search again on this many random halves of the rows, for each edge's stability.
+            By default 20 where that is quick.
         missing: drop keeps complete rows only.
         seed: Sets the resamples.
         output: Also write the graph to this file, for --graph to read.

@@ -1,72 +1,137 @@
-"""Best order score search (Andrews, Ramsey, Sanchez-Romero, Camchong and Kummerfeld 2023)."""
+"""Best order score search (Andrews, Ramsey, Sanchez-Romero, Camchong and Kummerfeld 2023).
 
-from itertools import cycle
+A category or a curved number is a block of columns, scored as if jointly normal (Andrews, Ramsey
+and Cooper 2019). Graphs with the same independences then score the same.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 import numpy as np
 
-from whyfor.discovery.knowledge import Arrows, Knowledge
+from whyfor.discovery.factor import Factor
+from whyfor.discovery.independences import Independences
+from whyfor.discovery.knowledge import Arrows, Knowledge, as_lists
+from whyfor.discovery.orders import LEAST_GAIN, Score, Trees, mark_parents, sweep
 from whyfor.discovery.sample import Sample
-from whyfor.discovery.score import Score, masks, members, score_of
-from whyfor.runtime import generator
+from whyfor.runtime import generator, progress
 
-_LEAST_GAIN = 1e-4
-_MOST_SHUFFLES = 20
-_SHUFFLED_CELLS = 3_000
-
-
-def boss(sample: Sample, knowledge: Knowledge, penalty: float) -> Arrows:
-    """Move each variable to its best place in the causal order, until no move helps."""
-    score = score_of(sample, knowledge, penalty)
-    earlier, later = masks(knowledge.precedes), masks(knowledge.precedes.T)
-    best: tuple[float, Arrows] = (-np.inf, [])
-    for visits in _starts(sample):
-        order = sorted(visits, key=lambda node: earlier[node].bit_count())
-        settled = 0
-        for node in cycle(visits):
-            settled = 1 if _move(score, order, node, earlier[node], later[node]) else settled + 1
-            if settled == len(order):
-                break
-        total, arrows, before = 0.0, [], 0
-        for node in order:
-            value, parents, _ = score.best(node, before)
-            arrows += [(parent, node) for parent in members(parents)]
-            total, before = total + value, before | 1 << node
-        if total > best[0] + _LEAST_GAIN:
-            best = total, arrows
-    return best[1]
+_ENTRIES_A_VARIABLE = 20_000
+_SHUFFLES = (2, 24)
+_SHUFFLED_CELLS = 50_000
+_SHUFFLED_SHARE = 0.4
+_FEWEST_SHUFFLED = 6
+_CONFIRMED = NormalDist().inv_cdf(1 - 0.01 / 2)
 
 
-def _starts(sample: Sample) -> list[list[int]]:
-    """Orders that come from the data, so that neither names nor the columns' order matter.
+@dataclass(frozen=True)
+class Boss:
+    knowledge: Knowledge
+    penalty: float
 
-    One search can end in a local optimum, so there are more where they are cheap.
+    def __str__(self) -> str:
+        return f"BOSS with {self.penalty:g} times BIC's penalty"
+
+    def search(self, sample: Sample, label: str | None = None) -> tuple[Arrows, list[str]]:
+        knowledge, tests = self.knowledge, Independences(sample, _CONFIRMED, label)
+        order = _chained(sample.correlations)
+        while True:
+            order, parents = _Search(sample, knowledge, self.penalty).run(order, label)
+            idle = [] if sample.is_linear else _misfits(tests, parents, knowledge)
+            if not idle:
+                return [(tail, head) for head, tail in np.argwhere(parents).tolist()], []
+            allowed = knowledge.allowed.copy()
+            allowed[*np.transpose(idle)] = allowed[*np.transpose(idle)[::-1]] = False
+            knowledge = replace(knowledge, allowed=allowed)
+
+
+def _misfits(tests: Independences, parents: np.ndarray, knowledge: Knowledge) -> Arrows:
+    """Blocks cannot fit every curve, and what they miss looks like an edge.
+
+    So each edge must pass the flexible test, given the other parents, or the search goes without.
     """
-    correlations = sample.correlations
-    ties = ((correlations**2).sum(axis=0), np.linalg.inv(correlations).diagonal())
-    orders = [np.argsort(tie, kind="stable") for tie in ties]
-    rng, count = generator(0, "boss"), min(_MOST_SHUFFLES, _SHUFFLED_CELLS // correlations.size)
-    orders += [rng.permutation(orders[0]) for _ in range(count)]
-    return [order.tolist() for order in orders]
+    pairs = np.argwhere(parents.T & ~knowledge.required)
+    others = parents[pairs[:, 1]] & (np.arange(len(parents)) != pairs[:, :1])
+    return pairs[tests.test(pairs, as_lists(others)) < _CONFIRMED].tolist()
 
 
-def _move(score: Score, order: list[int], node: int, earlier: int, later: int) -> bool:
-    """Put the node in its best place, and say whether that is a new one."""
-    place, bit, best = order.index(node), 1 << node, score.best
-    del order[place]
-    totals, before, shift = {}, 0, 0.0
-    for position, other in enumerate([*order, None]):
-        if not earlier & ~before:
-            totals[position] = shift + best(node, before)[0]
-        if other is None or later >> other & 1:
-            break
-        value, _, grown = best(other, before | bit)
-        if grown & bit:
-            shift += best(other, before)[0] - value
-        before |= 1 << other
-    top = max(totals.values())
-    moves = top > totals[place] + _LEAST_GAIN
-    if moves:
-        # Places that tie differ only by rounding, which must not choose between them.
-        place = next(at for at, total in totals.items() if total > top - _LEAST_GAIN / 2)
-    order.insert(place, node)
-    return moves
+class _Search:
+    def __init__(self, sample: Sample, knowledge: Knowledge, penalty: float) -> None:
+        count, self._precedes = len(sample.variables), knowledge.precedes
+        prices = np.where(knowledge.allowed.T.copy(), _prices(sample, penalty), np.inf)
+        entries = count * (count + _ENTRIES_A_VARIABLE)
+        self._state = (
+            Factor.of(*sample.moments),
+            Score(len(sample), prices, as_lists(knowledge.required.T)),
+            Trees(
+                np.empty(entries, np.int16),
+                np.empty((entries, 2), np.int32),
+                np.empty(entries),
+                np.zeros(1, int),
+                np.empty(count, int),
+            ),
+        )
+
+    def run(self, first: np.ndarray, label: str | None) -> tuple[np.ndarray, np.ndarray]:
+        """The best order, and a row of parents for each variable.
+
+        One climb can end in a local optimum, so more start from part shuffles of the best order.
+        """
+        rng, count = generator(0, "boss"), len(first)
+        shuffles = int(np.clip(_SHUFFLED_CELLS // count**2, *_SHUFFLES))
+        moved = max(int(_SHUFFLED_SHARE * count), _FEWEST_SHUFFLED)
+        with progress(label, shuffles) as advance:
+            best, order = self._climb(first, first)
+            for _ in range(shuffles):
+                start, places = order.copy(), rng.permutation(count)[:moved]
+                start[places] = order[np.sort(places)]
+                if (found := self._climb(start, first))[0] > best - LEAST_GAIN:
+                    best, order = found
+                advance()
+        marks = np.zeros((count + 3, count), bool)
+        mark_parents(*self._state, order, marks)
+        return order, marks[:count]
+
+    def _climb(self, start: np.ndarray, visits: np.ndarray) -> tuple[float, np.ndarray]:
+        """The score and the order at which no move helps."""
+        count, order, precedes = len(start), start.copy(), self._precedes
+        if precedes.any():
+            places = np.argsort(start)
+            latest = np.maximum(places, (precedes * places[:, None]).max(axis=0))
+            order = np.lexsort((places, precedes.sum(axis=0), latest))
+        values, marks = np.empty(count), np.empty((count + 3, count), bool)
+        while sweep(*self._state, precedes, visits, order, values, marks):
+            pass
+        return values.sum(), order
+
+
+def _prices(sample: Sample, penalty: float) -> np.ndarray:
+    """BIC's price for a pair of single columns, and for blocks one that chance pays as seldom.
+
+    That is by the cube root of Wilson and Hilferty. BIC's own would hide a category's edges.
+    """
+    widths = np.diff(sample.moments[1]).clip(1)
+    # With more pairs than rows, BIC's price would let in edges by chance alone.
+    price = penalty * math.log(max(len(sample), len(widths) ** 2))
+    freedom = np.outer(widths, widths)
+    return freedom * (1 - 2 / (9 * freedom) + (np.cbrt(price) - 7 / 9) / np.sqrt(freedom)) ** 3
+
+
+def _chained(correlations: np.ndarray) -> np.ndarray:
+    """An order that comes from the data: next is the variable that the earlier ones explain best.
+
+    From a random order, two distant ends of a chain may come first, and look independent.
+    """
+    count = len(correlations)
+    order, parts, left = np.empty(count, int), np.zeros((count, count)), np.ones(count)
+    node = (correlations**2).sum(axis=0).argmax()
+    for place in range(count):
+        shared = correlations[node] - parts[:place, node] @ parts[:place]
+        # The ridge serves more columns than rows.
+        order[place], parts[place] = node, shared / math.sqrt(shared[node] + 1e-6)
+        parts[place, order[: place + 1]] = 0
+        left -= parts[place] ** 2
+        left[node] = np.inf
+        node = left.argmin()
+    return order

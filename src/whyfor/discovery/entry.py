@@ -1,16 +1,16 @@
 """The call that takes a table to a partly directed graph."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from whyfor.discovery.boss import boss
-from whyfor.discovery.knowledge import Knowledge
-from whyfor.discovery.pc import pc
+import numpy as np
+
+from whyfor.discovery.columns import FEWEST_ROWS, in_form, read_columns
+from whyfor.discovery.knowledge import Arrows, Knowledge
 from whyfor.discovery.result import Discovery
-from whyfor.discovery.sample import FEWEST_ROWS, Sample, read_sample
-from whyfor.errors import DataError, OptionError, check_count, choose, listing
+from whyfor.discovery.sample import Sample
+from whyfor.errors import DataError, OptionError, check_count, choose
 from whyfor.graph import GraphLike, Names
 from whyfor.graph.structure import Outline
 from whyfor.runtime import generator, parallel_map, serial_blas
@@ -18,7 +18,9 @@ from whyfor.table import as_table
 
 _ALPHA = 0.01
 _PENALTY = 2.0
-_BLOCK_PENALTY = 1.0
+_RESAMPLES = 20
+_FEW_COLUMNS = 30
+_QUICK_CELLS = {"linear": 2_000_000, "boss": 100_000, "pc": 20_000}
 
 
 def discover(
@@ -32,7 +34,7 @@ def discover(
     forbidden: GraphLike = None,
     alpha: float | None = None,
     penalty: float | None = None,
-    resamples: int = 0,
+    resamples: int | None = None,
     missing: str | None = None,
     seed: int = 0,
 ) -> Discovery:
@@ -42,54 +44,71 @@ def discover(
         data: A pandas, Polars or Arrow frame.
         columns: The columns to search. By default, all.
         method: "boss" searches for the best score, and "pc" tests independences. The default is
-            "boss" if the form is linear and "pc" otherwise, or the one whose setting is given.
+            the one whose setting is given, or else "boss", with "pc" in reserve if the data
+            contradict its graph.
         form: "linear" uses partial correlations, and "flexible" allows curves and categories.
             The default is linear where the data or their ranks look jointly normal.
         tiers: Lists of columns, earliest first. Nothing causes a column of an earlier tier.
         required: Arrows that the graph must have, as text such as "a -> b" or as pairs.
         forbidden: Arrows that it must not have. Forbid both directions to rule out an edge.
         alpha: The level of each of PC's tests, by default 0.01. Lower gives fewer edges.
-        penalty: BOSS's multiple of the BIC penalty, by default 2 if linear and otherwise 1.
+        penalty: BOSS's multiple of the BIC penalty, by default 2. Higher gives fewer edges.
         resamples: Search again on this many random halves of the rows, for each edge's stability.
+            The default is 20 where that is quick, and otherwise none.
         missing: "drop" keeps complete rows only. By default a gap is an error.
         seed: Sets the resamples. The graph itself does not depend on it.
     """
+    from whyfor.discovery.boss import Boss
+    from whyfor.discovery.fit import Contradiction, contradiction_note, contradictions
+    from whyfor.discovery.pc import PC
+    from whyfor.stats.compiled import announcing_compilation
+
     method = _checked_method(method, alpha, penalty)
-    check_count("resamples", resamples, least=0, most=10_000)
+    if resamples is not None:
+        check_count("resamples", resamples, least=0, most=10_000)
     check_count("seed", seed, least=0)
     drop = missing is not None and bool(choose("missing", missing, ["drop"]))
-    with serial_blas():
-        sample, names, notes = read_sample(as_table(data), columns, drop)
+    with serial_blas(), announcing_compilation():
+        chosen, notes = read_columns(as_table(data), columns, drop)
+        names = [column.name for column in chosen]
         knowledge = Knowledge.of(names, tiers, required, forbidden)
+        sample, relations = in_form(chosen, form)
         if resamples and len(sample) < 2 * FEWEST_ROWS:
             raise DataError(f"Resampling needs at least {2 * FEWEST_ROWS} rows. Leave it out.")
-        sample, relations = _in_form(sample, names, form)
-        method = method or ("boss" if sample.is_linear else "pc")
-        level = alpha or _ALPHA
-        price = penalty or (_PENALTY if sample.is_linear else _BLOCK_PENALTY)
+        searchers: dict[str, Boss | PC] = {
+            "boss": Boss(knowledge, penalty or _PENALTY),
+            "pc": PC(knowledge, alpha or _ALPHA),
+        }
 
-        def search(rows: Sample, label: str | None = None) -> tuple[Outline, list[str]]:
-            if method == "pc":
-                arrows, remarks = pc(rows, knowledge, names, level, label)
-            else:
-                arrows, remarks = boss(rows, knowledge, price), []
-            found = knowledge.equivalents(arrows)
-            edges, loose = (
-                dict.fromkeys((names[a], names[b]) for a, b in pairs)
-                for pairs in (found.arrows(), found.undirected())
-            )
-            return Outline(dict.fromkeys(names), edges, undirected=loose), remarks
+        def attempt(name: str) -> tuple[str, Arrows, list[str], list[Contradiction]]:
+            arrows, remarks = searchers[name].search(sample, "Searching")
+            return name, arrows, remarks, contradictions(sample, arrows)
+
+        attempts = [attempt(method or "boss")]
+        # Causes that interact can mislead the score, and not the tests.
+        if attempts[0][3] and not (method or sample.is_linear) and len(names) <= _FEW_COLUMNS:
+            attempts.append(attempt("pc"))
+        method, arrows, remarks, failures = min(attempts, key=lambda one: len(one[3]))
+        searcher = searchers[method]
+        if resamples is None:
+            resamples = _RESAMPLES * _is_quick(sample, method)
 
         def on_half(number: int) -> Outline:
             # Rows drawn twice, as in a bootstrap, would look like dependence.
-            rows = generator(seed, "discovery", number).permutation(len(sample))
-            return search(sample.take(rows[: len(sample) // 2]))[0]
+            half = generator(seed, "discovery", number).random(len(sample)) < 0.5
+            return knowledge.outline(searcher.search(sample.take(np.flatnonzero(half)))[0])
 
-        outline, remarks = search(sample, "Independence tests")
         repeats = parallel_map(on_half, range(resamples), "Resamples")
-    how = f"PC at level {level:g}" if method == "pc" else f"BOSS with {price:g} times BIC's penalty"
-    description = f"Found by {how} in {len(sample):,} rows, {relations}."
-    return Discovery(outline, method, len(sample), description, [*notes, *remarks], repeats)
+    notes += [*remarks, *([contradiction_note(names, failures)] if failures else [])]
+    description = f"Found by {searcher} in {len(sample):,} rows, {relations}."
+    return Discovery(knowledge.outline(arrows), method, len(sample), description, notes, repeats)
+
+
+def _is_quick(sample: Sample, method: str) -> bool:
+    """Whether resampling takes a few seconds at most."""
+    rows, count = len(sample), len(sample.variables)
+    most = _QUICK_CELLS["linear" if sample.is_linear else method]
+    return rows >= 2 * FEWEST_ROWS and count <= _FEW_COLUMNS and rows * count <= most
 
 
 def _checked_method(method: str | None, alpha: Any, penalty: Any) -> str | None:
@@ -107,20 +126,3 @@ def _checked_method(method: str | None, alpha: Any, penalty: Any) -> str | None:
         if (method := method or owner) != owner:
             raise OptionError(f"{name}= is a setting of method={owner!r} only. Leave it out.")
     return method
-
-
-def _in_form(sample: Sample, names: list[str], form: str | None) -> tuple[Sample, str]:
-    """The sample as the search should see it, and words for what that assumes."""
-    if form is None:
-        if sample.looks_normal():
-            return replace(sample, is_linear=True), "with linear relations, as the data look normal"
-        if (ranked := sample.ranked()).looks_normal():
-            return replace(ranked, is_linear=True), "on the ranks, which look jointly normal"
-    elif choose("form", form, ["linear", "flexible"]) == "linear":
-        pairs = zip(names, sample.variables, strict=True)
-        if labels := [name for name, one in pairs if one.categorical and one.levels > 2]:
-            raise OptionError(
-                f"form='linear' cannot use the categories of {listing(labels)}. Leave it out."
-            )
-        return replace(sample, is_linear=True), "assuming linear relations"
-    return sample, "allowing for curves and categories"

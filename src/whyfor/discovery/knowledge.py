@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whyfor.discovery.sample import column_named
+from whyfor.discovery.columns import column_named
 from whyfor.errors import GraphError, OptionError
 from whyfor.graph import GraphLike, Names, as_names
-from whyfor.graph.pattern import Pattern, equivalence_class
+from whyfor.graph.pattern import equivalence_class
 from whyfor.graph.sources import outline_of
+from whyfor.graph.structure import Outline
 
 Arrows = list[tuple[int, int]]
 
@@ -18,6 +19,7 @@ Arrows = list[tuple[int, int]]
 class Knowledge:
     """Each matrix has a row for the cause and a column for the effect."""
 
+    names: Sequence[str]
     allowed: np.ndarray
     required: np.ndarray
     precedes: np.ndarray
@@ -70,9 +72,23 @@ class Knowledge:
             raise GraphError(
                 f"The required edges run in a cycle, or against the tiers, at {cycle}. Remove one."
             )
-        return cls(~(banned | precedes.T | np.eye(len(names), dtype=bool)), needed, precedes)
+        return cls(names, ~(banned | precedes.T | np.eye(len(names), dtype=bool)), needed, precedes)
 
-    def equivalents(self, arrows: Arrows) -> Pattern[int]:
+    def outline(self, arrows: Arrows) -> Outline:
         """All that neither data nor knowledge can tell from these arrows."""
         known = [(tail, head) for tail, head in arrows if not self.allowed[head, tail]]
-        return equivalence_class(range(len(self.allowed)), arrows, known)
+        found, names = equivalence_class(range(len(self.names)), arrows, known), self.names
+        edges, loose = (
+            dict.fromkeys((names[a], names[b]) for a, b in pairs)
+            for pairs in (found.arrows(), found.undirected())
+        )
+        return Outline(dict.fromkeys(names), edges, undirected=loose)
+
+
+def as_lists(matrix: np.ndarray) -> np.ndarray:
+    """For each row, the positions that it marks, and then -1."""
+    rows, positions = np.nonzero(matrix)
+    places = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    lists = np.full((len(matrix), places.max(initial=-1) + 2), -1)
+    lists[rows, places] = positions
+    return lists

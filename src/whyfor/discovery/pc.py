@@ -4,143 +4,136 @@ Each collider is decided by the separating set with the largest p-value (Ramsey 
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
-from itertools import chain, combinations
+from dataclasses import dataclass
+from itertools import combinations
 from math import comb
 from statistics import NormalDist
 
 import numpy as np
 
-from whyfor.discovery.batches import FlexibleTests, LinearTests
-from whyfor.discovery.knowledge import Arrows, Knowledge
+from whyfor.discovery.independences import Independences
+from whyfor.discovery.knowledge import Arrows, Knowledge, as_lists
 from whyfor.discovery.sample import Sample
 from whyfor.errors import listing
 from whyfor.graph.pattern import Pattern
 from whyfor.graph.structure import closure
 
-Tests = LinearTests | FlexibleTests
-Separators = dict[tuple[int, int], list[int]]
+MOST_TESTS = 20_000_000
+"""In one stage of a linear search. Blocks of columns count as their width squared."""
+_CERTAIN = 1e3
+
 Triples = dict[tuple[int, int, int], float]
 
 
-def pc(
-    sample: Sample, knowledge: Knowledge, names: Sequence[str], alpha: float, label: str | None
-) -> tuple[Arrows, list[str]]:
-    """One graph of the class that the tests point to, and notes on the search."""
-    tests = LinearTests(sample) if sample.is_linear else FlexibleTests(sample, label)
-    return search(tests, knowledge, names, -NormalDist().inv_cdf(alpha / 2))
+@dataclass(frozen=True, eq=False)
+class _Skeleton:
+    joined: np.ndarray
+    separators: list[np.ndarray]
+    """For each stage, a row for each pair that it parted: x, y and the conditions."""
+    scores: list[np.ndarray]
+    is_complete: bool
 
 
-def search(
-    tests: Tests, knowledge: Knowledge, names: Sequence[str], limit: float
-) -> tuple[Arrows, list[str]]:
-    joined, separators, depth, notes = _skeleton(tests, knowledge, limit)
-    triples = _weigh_triples(tests, joined, separators, depth, limit)
-    arrows = _direct(joined, triples, knowledge)
-    made = set(arrows)
-    disputed = {
-        names[middle]
-        for (a, middle, b), evidence in triples.items()
-        if abs(evidence) > limit and ({(a, middle), (b, middle)} <= made) != (evidence > 0)
-    }
-    if disputed:
-        notes.append(
-            f"No graph agrees with all the tests at {listing(sorted(disputed))}, so do not trust "
-            "the arrows there. Hidden common causes can do that."
-        )
-    return arrows, notes
+@dataclass(frozen=True)
+class PC:
+    knowledge: Knowledge
+    alpha: float
+
+    def __str__(self) -> str:
+        return f"PC at level {self.alpha:g}"
+
+    def search(self, sample: Sample, label: str | None = None) -> tuple[Arrows, list[str]]:
+        """One graph of the class that the tests point to, and notes on the search."""
+        limit = -NormalDist().inv_cdf(self.alpha / 2)
+        tests, notes = Independences(sample, limit, label), []
+        most = MOST_TESTS * (len(sample.variables) / len(sample.moments[0])) ** 2
+        skeleton = _skeleton(tests, self.knowledge, limit, most)
+        if not skeleton.is_complete:
+            notes.append(
+                f"The graph is too dense to test with over {len(skeleton.scores) - 1} columns "
+                "held fixed, so some edges may be indirect. Try method='boss'."
+            )
+        triples = _weigh_triples(tests, skeleton, limit, most)
+        arrows = _direct(skeleton.joined, triples, self.knowledge)
+        made = set(arrows)
+        if disputed := {
+            self.knowledge.names[middle]
+            for (a, middle, b), evidence in triples.items()
+            if abs(evidence) > limit and ({(a, middle), (b, middle)} <= made) != (evidence > 0)
+        }:
+            notes.append(
+                f"No graph agrees with all the tests at {listing(sorted(disputed))}, so do not "
+                "trust the arrows there. Hidden common causes can do that."
+            )
+        return arrows, notes
 
 
-@lru_cache(256)
-def _subsets(count: int, size: int) -> np.ndarray:
-    flat = np.fromiter(chain.from_iterable(combinations(range(count), size)), np.int16)
-    return flat.reshape(comb(count, size), size)
+def _questions(
+    pairs: np.ndarray, size: int, wanted: object = -1, barred: object = -1
+) -> np.ndarray:
+    asked = np.empty((len(pairs), 5), int)
+    asked[:, :2], asked[:, 2], asked[:, 3], asked[:, 4] = pairs, size, wanted, barred
+    return asked
 
 
-def _batch(x: int, others: np.ndarray, pool: np.ndarray, size: int) -> np.ndarray:
-    """x against each of the others, given each subset of the pool that leaves that one out."""
-    subsets = pool[_subsets(len(pool), size)]
-    which, subset = np.nonzero((subsets != others[:, None, None]).all(axis=2))
-    batch = np.empty((len(which), size + 2), np.int16)
-    batch[:, 0], batch[:, 1], batch[:, 2:] = x, others[which], subsets[subset]
-    return batch
+def _count(pairs: np.ndarray, pools: np.ndarray, size: int) -> int:
+    """At most this many tests."""
+    tally = np.bincount(pools.sum(axis=1)[pairs.ravel()]).tolist()
+    return sum(times * comb(members, size) for members, times in enumerate(tally) if times)
 
 
-def _skeleton(
-    tests: Tests, knowledge: Knowledge, limit: float
-) -> tuple[np.ndarray, Separators, int, list[str]]:
+def _skeleton(tests: Independences, knowledge: Knowledge, limit: float, most: float) -> _Skeleton:
     joined = knowledge.allowed | knowledge.allowed.T
-    doubted = ~(knowledge.required | knowledge.required.T)
-    separators: Separators = {}
-    size = 0
+    doubted = np.triu(~(knowledge.required | knowledge.required.T))
+    separators: list[np.ndarray] = []
+    scores: list[np.ndarray] = []
     while True:
         # Neighbours are fixed for a whole stage, so that the order of its tests cannot matter.
-        plans = [
-            (x, np.flatnonzero(row & doubted[x]), np.flatnonzero(row & knowledge.allowed[:, x]))
-            for x, row in enumerate(joined)
-        ]
-        plans = [plan for plan in plans if len(plan[1]) and len(plan[2]) >= size]
-        if not plans:
-            return joined, separators, size, []
-        if size > 1 and sum(len(a) * comb(len(b), size) for _, a, b in plans) > tests.most:
-            note = (
-                f"The graph is too dense to test with over {size - 1} columns held fixed, so some "
-                "edges may be indirect. Try method='boss'."
-            )
-            return joined, separators, size - 1, [note]
-        batches = [_batch(*plan, size) for plan in plans]
-        if sum(map(len, batches)) <= tests.most:
-            batches = [np.concatenate(batches)]
-        for batch in batches:
-            rows = tests.separating(batch, limit).astype(np.intp)
-            pairs = np.sort(rows[:, :2])
-            firsts = np.unique(pairs @ [len(joined), 1], return_index=True)[1]
-            for (x, y), given in zip(
-                pairs[firsts].tolist(), rows[firsts, 2:].tolist(), strict=True
-            ):
-                joined[x, y] = joined[y, x] = False
-                separators.setdefault((x, y), given)
-        size += 1
+        size, pairs, pools = (
+            len(scores),
+            np.argwhere(joined & doubted),
+            joined & knowledge.allowed.T,
+        )
+        count = _count(pairs, pools, size)
+        if not count or (size > 1 and count > most):
+            return _Skeleton(joined, separators, scores, not count)
+        found, sets = tests.separate(_questions(pairs, size), as_lists(pools))
+        apart = found < limit
+        joined[*pairs[apart].T] = joined[*pairs[apart].T[::-1]] = False
+        separators.append(np.hstack([pairs, sets])[apart])
+        scores.append(found[apart])
 
 
-def _weigh_triples(
-    tests: Tests, joined: np.ndarray, separators: Separators, depth: int, limit: float
-) -> Triples:
+def _weigh_triples(tests: Independences, skeleton: _Skeleton, limit: float, most: float) -> Triples:
     """For each a - m - b with a and b apart, how much better they separate without m than with."""
-    count = len(joined)
-    near = [np.flatnonzero(row) for row in joined]
-    apart = (joined.astype(np.float32) @ joined > 0) & ~joined & ~np.eye(count, dtype=bool)
-    plans = [(x, np.flatnonzero(apart[x]), near[x]) for x in range(count) if apart[x].any()]
-    pairs = np.argwhere(np.triu(apart))
-    number = np.zeros((count, count), np.intp)
-    number[*pairs.T] = number[*pairs.T[::-1]] = np.arange(len(pairs))
+    joined, pools = skeleton.joined, as_lists(skeleton.joined)
     triples = [
         (a, middle, b)
-        for middle in range(count)
-        for a, b in combinations(near[middle].tolist(), 2)
-        if apart[a, b]
+        for middle, row in enumerate(joined)
+        for a, b in combinations(np.flatnonzero(row).tolist(), 2)
+        if not joined[a, b]
     ]
     if not triples:
         return {}
-    ends, middles = np.array([number[a, b] for a, _, b in triples]), np.array(triples)[:, 1]
-    best = np.full((2, len(triples)), np.inf)
-    known = [[a, b, *separators[a, b]] for a, b in pairs.tolist() if (a, b) in separators]
-    for size in range(depth + 1):
-        parts = [np.array([r for r in known if len(r) == size + 2], np.int16).reshape(-1, size + 2)]
-        if sum(len(a) * comb(len(b), size) for _, a, b in plans) <= tests.most:
-            parts += [_batch(*plan, size) for plan in plans if len(plan[2]) >= size]
-        batch = np.concatenate(parts)
-        batch = batch[np.argsort(number[batch[:, 0], batch[:, 1]], kind="stable")]
-        scores = tests.scores(batch)
-        starts = np.searchsorted(number[batch[:, 0], batch[:, 1]], np.arange(len(pairs) + 1))
-        # Line each triple up with the tests of its two ends.
-        lengths = np.diff(starts)[ends]
-        triple = np.repeat(np.arange(len(triples)), lengths)
-        row = np.arange(len(triple)) + (starts[ends] - np.cumsum(lengths) + lengths)[triple]
-        holds = (batch[row, 2:] == middles[triple, None]).any(axis=1)
-        np.minimum.at(best, (holds.astype(np.intp), triple), scores[row])
-    without, held = np.minimum(best, 1e6)
-    evidence = np.where(np.minimum(without, held) < limit, held - without, 0.0)
+    pairs, middles = np.array(triples)[:, ::2], np.array(triples)[:, 1]
+    sizes = range(max(len(skeleton.scores), 2))
+    sizes = sizes[: 2 + sum(_count(pairs, joined, size) <= most for size in sizes[2:])]
+    best, every = np.empty((2, len(triples))), np.arange(len(triples))
+    for held, rule in enumerate([{"barred": middles}, {"wanted": middles}]):
+        asked = np.vstack([_questions(pairs, size, **rule) for size in sizes[held:]])
+        scores, sets = tests.screen(asked, pools)
+        rows = scores.reshape(-1, len(triples)).argmin(axis=0) * len(triples) + every
+        best[held] = tests.confirm(pairs, scores[rows, 0], sets[rows, 0])
+    # The set that parted a pair may hold variables that have since ceased to be its neighbours.
+    for parted, found in zip(skeleton.separators, skeleton.scores, strict=True):
+        number = np.full(joined.shape, -1)
+        number[*parted[:, :2].T] = np.arange(len(parted))
+        known = np.flatnonzero(number[*pairs.T] >= 0)
+        rows = number[*pairs[known].T]
+        holds = (parted[rows, 2:] == middles[known, None]).any(axis=1).astype(int)
+        best[holds, known] = np.minimum(best[holds, known], found[rows])
+    without, within = np.minimum(best, _CERTAIN)
+    evidence = np.where(np.minimum(without, within) < limit, within - without, 0.0)
     return dict(zip(triples, evidence.tolist(), strict=True))
 
 

@@ -88,7 +88,7 @@ class Discovery(Result, PartialGraph):
                 "The data cannot direct an edge written --. Tiers or a required edge can."
             )
         if not self.resamples:
-            return [*remarks, "To see how stable each edge is, pass resamples=20."]
+            return [*remarks, "Stability was not measured. For that, pass resamples=20."]
         remarks.append(
             f"Shares are of {self.resamples} searches, each on a random half of the rows."
         )

@@ -9,13 +9,18 @@ import numba
 from numba.core import event
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    options: Any = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:
         # No folder is writable, so each process compiles for itself.
         return numba.njit(**options)(function)
+
+
+def lean_kernel(function: Callable[..., Any]) -> Any:
+    """For a loop that allocates nothing. Its calls then count no references to their arrays."""
+    return kernel(function, _nrt=False)
 
 
 class _Notice(event.Listener):

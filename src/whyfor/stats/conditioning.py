@@ -49,10 +49,12 @@ class Variable:
 
     def ranked(self) -> "Variable":
         """The same order on a normal scale. Tied values stay tied."""
+        return self if self.levels else self._normal_scores
+
+    @cached_property
+    def _normal_scores(self) -> "Variable":
         from scipy.special import ndtri
 
-        if self.levels:
-            return self
         _, places, counts = np.unique(self.values, return_inverse=True, return_counts=True)
         return Variable(ndtri((np.cumsum(counts) - counts / 2) / len(places))[places])
 

@@ -16,7 +16,8 @@ from whyfor.stats.blocks import row_products, side_by_side, weighted_gram
 from whyfor.stats.conditioning import Conditioning, Variable, curves, knot_count
 
 _SUSPICIOUS = 0.1
-_MOST_LEVELS = 12
+_MOST_LEVELS = 30
+_MOST_PRODUCTS = 144
 _ROWS_FOR_A_LEVEL = 5
 _FEWEST_SPARE_ROWS = 10
 _CACHED_ROWS = 1 << 19
@@ -89,6 +90,10 @@ class _Measure:
         first, second = self._features(x, held), self._features(y, held)
         if not (first.size and second.size):
             return Dependence(0.0, 1.0, trend=0.0)
+        most = max(
+            math.isqrt(_MOST_PRODUCTS), _MOST_PRODUCTS // min(first.shape[1], second.shape[1])
+        )
+        first, second = first[:, :most], second[:, :most]
         totals = row_products(first * self._weights[:, None], second)
         correlations, squares = totals.sum(axis=0), self._weights**2
         if self._clusters is not None:
