@@ -1,28 +1,32 @@
 """The range of an effect that depends on edges of unknown direction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NoReturn
+from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 from whyfor.display import Block, Bullets, Grid, Heading, Result, number, plain
-from whyfor.errors import Error, NotIdentified, OptionError, listing
+from whyfor.errors import Error, NotIdentified, listing
 from whyfor.estimation import Effect
 from whyfor.estimation.breakdown import Breakdown
 from whyfor.estimation.result import shown
 from whyfor.graph import PartialGraph
 from whyfor.graph.structure import Edge
 from whyfor.identification import Estimand
-from whyfor.identification.classes import arrows_text, ask_class, deciding_choices
+from whyfor.identification.classes import arrows_text, ask_either, deciding_choices
 from whyfor.refutation import Refutations
+
+if TYPE_CHECKING:
+    from whyfor.report import Picture
 
 MOST_CASES = 64
 
 Findings = tuple[Estimand, Effect, Refutations, Breakdown | None]
 
 
-@dataclass(frozen=True, eq=False)
-class Case:
+@dataclass(frozen=True, repr=False, eq=False)
+class Case(Result):
     """The answer if these `arrows` hold. With no causal path there is nothing to estimate."""
 
     arrows: tuple[Edge, ...]
@@ -35,11 +39,36 @@ class Case:
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         return (self.value, self.value) if self.effect is None else self.effect.interval(level)
 
+    def blocks(self) -> list[Block]:
+        heading = Heading(f"If {arrows_text(self.arrows)}")
+        if self.effect is None or self.estimand is None:
+            return [heading, "Then there is no causal path, and so no effect."]
+        value, span = shown(self.effect.uncertainty)
+        verdicts = "; ".join(f"{one.name}: {one.verdict}" for one in self.checks or ())
+        doubts = (one for one in self.checks or () if one.verdict in ("refuted", "inconclusive"))
+        return [
+            heading,
+            " ".join([self.estimand.approach, *self.estimand.notes]),
+            f"Estimated by {self.effect.description} as {value} (95% interval {span})."
+            + f" Checks: {verdicts}." * bool(verdicts),
+            Bullets(
+                [*(one.finding for one in doubts), *self.effect.notes, *self.effect.assumptions]
+            ),
+            *(self.groups.blocks() if self.groups else []),
+        ]
+
+    def pictures(self) -> Iterable["Picture"]:
+        from whyfor import report
+
+        return report.figures(self.effect, self.checks, self.groups).values()
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(vars(self) | {"interval": self.interval()})
+
 
 @dataclass(frozen=True, repr=False, eq=False)
-class PossibleEffects(Result):
-    """What `analyze` gives where the graphs that fit disagree. One of the `cases` is true."""
-
+class _Range(Result):
+    graph: PartialGraph
     cases: tuple[Case, ...]
 
     @property
@@ -57,35 +86,38 @@ class PossibleEffects(Result):
         effects = [case.effect for case in self.cases if case.effect is not None]
         error = max(effect.std_error for effect in effects)
         least, most, low, high = (number(x, error) for x in (*self.range, *self.interval()))
-        blocks: list[Block] = [
+        return [
             Heading(f"What is {effects[0].estimand.question}?"),
             f"The data cannot give one number. {effects[0].question} is one of those below, from "
             f"{least} to {most} (95% interval {low} to {high}). Decide from what you know which "
             "way these edges point, and direct them in the graph.",
             Grid(["effect", "95% interval", "if"], [_row(case) for case in self.cases]),
         ]
-        for case in self.cases:
-            if case.effect is not None and case.estimand is not None:
-                checks = (f"{one.name}: {one.verdict}" for one in case.checks or ())
-                blocks += [
-                    Heading(f"If {arrows_text(case.arrows)}"),
-                    " ".join([case.estimand.approach, *case.estimand.notes]),
-                    f"Estimated by {case.effect.description}."
-                    + (f" Checks: {'; '.join(checks)}." if case.checks else ""),
-                    Bullets([*case.effect.notes, *case.effect.assumptions]),
-                    *(case.groups.blocks() if case.groups else []),
-                ]
-        return blocks
 
-    def save(self, *destination: object, **options: object) -> NoReturn:
-        raise OptionError(
-            "A report shows one estimate, but this effect has a range. Leave the report out to see "
-            f"the range, or direct the edges, as in {arrows_text(self.cases[0].arrows)}."
-        )
+    def pictures(self) -> Iterable["Picture"]:
+        from whyfor import report
+
+        return [report.draw_graph(self.graph)]
 
     def to_dict(self) -> dict[str, Any]:
-        cases = [vars(case) | {"interval": case.interval()} for case in self.cases]
-        return plain({"range": self.range, "interval": self.interval(), "cases": cases})
+        return plain({"range": self.range, "interval": self.interval(), "cases": self.cases})
+
+
+class PossibleEffects(_Range):
+    """What `analyze` gives where the graphs that fit disagree. One of the `cases` is true."""
+
+    def parts(self) -> list[Result]:
+        estimated = (case for case in self.cases if case.effect is not None)
+        return [_Range(self.graph, self.cases), *estimated]
+
+    def blocks(self) -> list[Block]:
+        return [block for part in self.parts() for block in part.blocks()]
+
+    def save(self, path: str | PathLike[str], inputs: Iterable[str | PathLike[str]] = ()) -> None:
+        """Write the range and each case as one HTML page, and never over one of `inputs`."""
+        from whyfor import report
+
+        report.save(path, self, inputs=inputs)
 
 
 def possible_effects(
@@ -107,7 +139,7 @@ def possible_effects(
     cases = []
     for arrows in choices:
         part = graph.orient(arrows)
-        if not ask_class(part, treatments, outcomes, "total", None).on_causal_paths:
+        if not ask_either(part, treatments, outcomes).on_causal_paths:
             cases.append(Case(arrows, no_effect))
             continue
         try:
@@ -117,7 +149,7 @@ def possible_effects(
             error.args = (f"In the case that {arrows_text(arrows)}: {error}",)
             raise
         cases.append(Case(arrows, findings[1].value, *findings))
-    return PossibleEffects(tuple(cases))
+    return PossibleEffects(graph, tuple(cases))
 
 
 def _row(case: Case) -> list[str]:

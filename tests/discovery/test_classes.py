@@ -57,6 +57,7 @@ def test_a_class_agrees_with_its_members(seed):
     assert wf.PartialGraph(str(graph)) == graph == pickle.loads(pickle.dumps(graph))
     for given in subsets("cde"):
         assert graph.d_separated("a", "b", given) == members[-1].d_separated("a", "b", given)
+    assert set(graph.independencies()) == set(members[-1].independencies())
     for treatments, outcome in [("a", "b"), ("b", "a"), ("c", "e"), ("ab", "c")]:
         asked = (list(treatments), outcome)
         criteria = [Criterion(Question.ask(member, *asked)) for member in members]
@@ -71,6 +72,8 @@ def test_a_class_agrees_with_its_members(seed):
             accepted.append(frozenset(estimand.adjustment))
             assert estimand.question.affected >= set().union(*(one.affected for one in criteria))
         assert set(accepted) == set(valid)
+        minimal = {z for z in valid if not any(other < z for other in valid)}
+        assert set(wf.adjustment_sets(graph, *asked)) == minimal
         parts = [set(arrows) for arrows in deciding_choices(graph, *asked)]
         assert all(sum(part <= set(one.edges) for part in parts) == 1 for one in members)
         assert all(any(part <= set(one.edges) for one in members) for part in parts)
@@ -125,14 +128,16 @@ def triangle():
     return pd.DataFrame({"W": w, "T": t + w, "Y": 2 * (t + w) + 3 * w + y, "V": v + t + w})
 
 
-def test_the_range_of_possible_effects(triangle):
+def test_the_range_of_possible_effects(triangle, tmp_path):
     found = wf.analyze(triangle, "w -- t -- y -- w", "t", "y", **QUICK)
     assert sorted(case.value for case in found.cases) == pytest.approx([0, 2, 3.5], abs=0.1)
     assert found.range == pytest.approx((0, 3.5), abs=0.1)
     assert found.interval()[1] > found.range[1]
     assert "T -> Y and W -> T" in str(found)
-    with pytest.raises(wf.OptionError, match="has a range"):
-        found.save("never.html")
+    found.save(tmp_path / "range.html")
+    page = (tmp_path / "range.html").read_text()
+    assert "cannot give one number" in page and "could point either way" in page
+    assert page.count("<h2>If ") == 2 and 'id="answer"' not in page
 
 
 def test_one_estimate_where_the_class_agrees(triangle):

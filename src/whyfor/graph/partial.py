@@ -1,12 +1,12 @@
 """The immutable partly directed graph, which stands for a class of causal graphs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 from whyfor.errors import GraphError, listing
-from whyfor.graph.graph import Graph, GraphLike, Names
+from whyfor.graph.graph import Graph, GraphLike, Independence, Names
 from whyfor.graph.pattern import Pattern
 from whyfor.graph.sources import outline_of, read_outline
 from whyfor.graph.structure import Edge, Outline, closure, neighbours
@@ -65,6 +65,10 @@ class PartialGraph:
         """Whether `given` closes every path between `xs` and `ys`, in each graph of the class."""
         xs, ys, given = self.find(xs), self.find(ys), self.find(given)
         return self.member(self.around([*xs, *ys, *given])).d_separated(xs, ys, given)
+
+    def independencies(self, per_pair: int | None = None) -> Iterator[Independence]:
+        """Those of `Graph.independencies`, which every graph of the class shares."""
+        return self.member().independencies(per_pair)
 
     def orient(self, edges: GraphLike) -> "PartialGraph":
         """The graph with these arrows, such as "a -> b", and all that follow from them."""

@@ -8,6 +8,7 @@ from whyfor.graph import GraphLike, Names
 from whyfor.graph.paths import Separators, open_path
 from whyfor.graph.structure import closure
 from whyfor.graph.views import spell_path, without
+from whyfor.identification.classes import ask_either
 from whyfor.identification.estimand import Estimand, common_notes, no_interference
 from whyfor.identification.expression import Sum, probability, product
 from whyfor.identification.question import Question
@@ -112,8 +113,14 @@ class Criterion:
 
 
 def adjustment_sets(graph: GraphLike, treatment: Names, outcome: Names) -> Iterator[frozenset[str]]:
-    """The minimal valid adjustment sets, lazily. A randomised treatment has the empty set."""
-    criterion = Criterion(Question.ask(graph, treatment, outcome))
+    """The minimal valid adjustment sets, lazily. A randomised treatment has the empty set.
+
+    With undirected edges, those that are valid however the edges point.
+    """
+    try:
+        criterion = Criterion(ask_either(graph, treatment, outcome))
+    except NotIdentified:
+        return iter(())
     return iter(()) if criterion.biased_selection() else criterion.separators().minimal()
 
 

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from whyfor.errors import NotIdentified, listing
-from whyfor.graph import Names, PartialGraph
+from whyfor.errors import NotIdentified, choose, listing
+from whyfor.graph import GraphLike, Names, PartialGraph, as_either
 from whyfor.graph.pattern import Pattern
 from whyfor.graph.structure import Edge, closure
 from whyfor.graph.views import spell_path
 from whyfor.identification.estimand import Estimand
-from whyfor.identification.question import Question
+from whyfor.identification.question import EFFECTS, Question
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class ClassQuestion(Question):
 
     def annotated(self, estimand: Estimand) -> Estimand:
         notes = [
-            "That holds however the undirected edges point; a drawing shows one of the ways.",
+            "That holds however the undirected edges point.",
             *([f"To make no new collider, {arrows_text(self.implied)}."] if self.implied else []),
         ]
         return replace(estimand, notes=(*notes, *estimand.notes))
@@ -46,13 +46,13 @@ def arrows_text(arrows: tuple[Edge, ...]) -> str:
     return listing(spell_path([tail, "->", head]) for tail, head in arrows)
 
 
-def ask_class(
+def _ask_class(
     graph: PartialGraph, treatment: Names, outcome: Names, effect: str, mediators: Names | None
 ) -> ClassQuestion:
     """The question, if its answer is the same in every graph of the class."""
     total = Question.ask(graph.directed, treatment, outcome)
     pattern = graph.around([*total.treatments, total.outcome])
-    if effect != "total" and (loose := pattern.undirected()):
+    if choose("effect", effect, EFFECTS) != "total" and (loose := pattern.undirected()):
         raise NotIdentified(
             f"effect={effect!r} needs a direction for every edge that may lead to the treatment "
             f"or the outcome. Direct {listing(spell_path([a, '--', b]) for a, b in loose)}."
@@ -67,10 +67,23 @@ def ask_class(
         )
     question = Question.ask(graph.member(pattern), treatment, outcome, effect, mediators)
     implied = tuple(sorted(set(pattern.arrows()).difference(graph.edges)))
+    loose = [edge for edge in graph.undirected if edge not in implied and edge[::-1] not in implied]
     return ClassQuestion(
         question.graph, question.treatments, question.outcome, effect, question.mediators,
-        _possibly_affected(graph, question.treatments), implied,
+        tuple(loose), _possibly_affected(graph, question.treatments), implied,
     )  # fmt: skip
+
+
+def ask_either(
+    graph: GraphLike,
+    treatment: Names,
+    outcome: Names,
+    effect: str = "total",
+    mediators: Names | None = None,
+) -> Question:
+    if isinstance(graph := as_either(graph), PartialGraph):
+        return _ask_class(graph, treatment, outcome, effect, mediators)
+    return Question.ask(graph, treatment, outcome, effect, mediators)
 
 
 def deciding_choices(

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from whyfor.errors import GraphError, OptionError, choose, listing
 from whyfor.graph import Graph, GraphLike, Names, as_graph
-from whyfor.graph.structure import closure
+from whyfor.graph.structure import Edge, closure
 
 NATURAL_EFFECTS = ("direct", "indirect")
 EFFECTS = ("total", *NATURAL_EFFECTS, "controlled")
@@ -19,6 +19,8 @@ class Question:
     outcome: str
     effect: str = "total"
     mediators: tuple[str, ...] = ()
+    undirected: tuple[Edge, ...] = ()
+    """Edges of `graph` that could also point the other way."""
 
     @classmethod
     def ask(

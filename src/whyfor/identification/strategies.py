@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Protocol, runtime_checkable
 
 from whyfor.errors import NotIdentified, OptionError, choose, listing, quoted
-from whyfor.graph import GraphLike, Names, PartialGraph, as_either
+from whyfor.graph import GraphLike, Names
 from whyfor.identification.adjustment import Adjustment
-from whyfor.identification.classes import ClassQuestion, ask_class
+from whyfor.identification.classes import ClassQuestion, ask_either
 from whyfor.identification.estimand import Estimand
 from whyfor.identification.formula import Formula
 from whyfor.identification.frontdoor import FrontDoor
@@ -55,10 +55,9 @@ def identify(
         strategy: "adjustment", "frontdoor", "formula" or "instrument", which by default are tried
             in that order; or an identifier, such as `Adjustment(["age"])` or `Instrument("z")`.
     """
-    if isinstance(graph := as_either(graph), PartialGraph):
-        question = ask_class(graph, treatment, outcome, effect, mediators)
-        return question.annotated(_answer(question, strategy))
-    return _answer(Question.ask(graph, treatment, outcome, effect, mediators), strategy)
+    question = ask_either(graph, treatment, outcome, effect, mediators)
+    estimand = _answer(question, strategy)
+    return question.annotated(estimand) if isinstance(question, ClassQuestion) else estimand
 
 
 def _answer(question: Question, strategy: str | Identifier | None) -> Estimand:

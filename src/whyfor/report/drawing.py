@@ -7,7 +7,7 @@ from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from whyfor.graph import Graph, GraphLike, as_graph
+from whyfor.graph import Graph, GraphLike, PartialGraph, as_either
 from whyfor.identification import Estimand
 from whyfor.report.layout import Edge, Layout, Point, lay_out
 from whyfor.report.picture import BLUE, GREEN, INK, MUTED, ORANGE, PURPLE, RED, Picture, label
@@ -44,17 +44,20 @@ class _Box:
 
 def draw_graph(source: "Estimand | GraphLike") -> Picture:
     """An estimand's graph has its roles marked. Many nodes with the same edges share a box."""
-    graph = source.graph if isinstance(source, Estimand) else as_graph(source)
+    graph = source.graph if isinstance(source, Estimand) else as_either(source)
+    undirected = source.question.undirected if isinstance(source, Estimand) else ()
+    if isinstance(graph, PartialGraph):
+        graph, undirected = graph.member(), graph.undirected
     roles = _roles(graph, source if isinstance(source, Estimand) else None)
-    groups = _groups(graph, roles)
+    groups = _groups(graph, roles, {node for edge in undirected for node in edge})
     # Past the limit, the nodes with a role are the ones to keep.
     ranks = {role: rank for rank, role in enumerate([*_COLOURS, "hidden", ""])}
     kept = sorted(range(len(groups)), key=lambda g: ranks[roles.get(groups[g][0], "")])
     groups = [groups[g] for g in sorted(kept[:_MOST_BOXES])]
     place = {node: g for g, group in enumerate(groups) for node in group}
-    edges, hidden = (
+    edges, hidden, lines = (
         sorted({(place[a], place[b]) for a, b in pairs if a in place and b in place})
-        for pairs in (graph.edges, graph.bidirected)
+        for pairs in (graph.edges, graph.bidirected, undirected)
     )
     boxes = [_Box(_lines(group), roles.get(group[0], "")) for group in groups]
     layout, upright = lay_out([box.size for box in boxes], edges), False
@@ -63,6 +66,7 @@ def draw_graph(source: "Estimand | GraphLike") -> Picture:
         if turned.extent[1] < layout.extent[0]:
             layout, upright = turned, True
     caption = "Arrows run from causes to effects."
+    caption += " A line with no head could point either way." * bool(lines)
     caption += " A dashed arc is a hidden common cause." * bool(hidden)
     if left_out := len(graph.nodes) - len(place):
         caption += f" {left_out:,} of the {len(graph.nodes):,} nodes are not shown."
@@ -70,7 +74,7 @@ def draw_graph(source: "Estimand | GraphLike") -> Picture:
     width, height = _turned(layout.extent, upright)
     size = (width + 2 * margin, height + 2 * margin)
     return Picture.of(
-        "graph", caption, partial(_draw, boxes, hidden, layout, upright, margin), size
+        "graph", caption, partial(_draw, boxes, hidden, lines, layout, upright, margin), size
     )
 
 
@@ -87,12 +91,12 @@ def _roles(graph: Graph, estimand: Estimand | None) -> dict[str, str]:
     return {node: role for role, nodes in named.items() for node in nodes}
 
 
-def _groups(graph: Graph, roles: Mapping[str, str]) -> list[list[str]]:
+def _groups(graph: Graph, roles: Mapping[str, str], alone: set[str]) -> list[list[str]]:
     """In causal order."""
     twins: dict[object, list[str]] = {}
     for node in graph.order:
         sides = (graph.parents, graph.children, graph.siblings)
-        key = (roles.get(node), *(frozenset(side[node]) for side in sides))
+        key = (roles.get(node), node in alone and node, *(frozenset(side[node]) for side in sides))
         twins.setdefault(key, []).append(node)
     groups = []
     for nodes in twins.values():
@@ -109,6 +113,7 @@ def _lines(nodes: Sequence[str]) -> list[str]:
 def _draw(
     boxes: Sequence[_Box],
     hidden: Sequence[Edge],
+    lines: Sequence[Edge],
     layout: Layout,
     upright: bool,
     margin: float,
@@ -150,7 +155,8 @@ def _draw(
         path = Path(
             [_turned(p, upright) for p in points], [Path.MOVETO, *[Path.CURVE4] * (len(points) - 1)]
         )
-        axes.add_patch(FancyArrowPatch(path=path, arrowstyle="-|>", color=INK, **arrow))
+        style = "-" if edge in lines or edge[::-1] in lines else "-|>"
+        axes.add_patch(FancyArrowPatch(path=path, arrowstyle=style, color=INK, **arrow))
     for a, b in hidden:
         start, end = (_turned(layout.centres[box], upright) for box in (a, b))
         length = max(abs(complex(*start) - complex(*end)), 0.1)

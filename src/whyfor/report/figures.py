@@ -10,7 +10,7 @@ from whyfor.attribution.summary import Summary
 from whyfor.estimation import Effect
 from whyfor.estimation.breakdown import Breakdown
 from whyfor.estimation.designs import DifferenceInDifferences, Discontinuity, SyntheticControl
-from whyfor.graph import Graph
+from whyfor.graph import Graph, PartialGraph
 from whyfor.identification import Estimand
 from whyfor.refutation import Refutation, Refutations
 from whyfor.report import designs, diagnostics, root_causes
@@ -141,7 +141,9 @@ def figures(*results: object) -> dict[str, Picture]:
 
 
 def _pictures(result: object) -> Iterator[Picture]:
-    if isinstance(result, Graph | Estimand | Effect):
+    # A result from a layer above this one brings its own.
+    yield from getattr(result, "pictures", tuple)()
+    if isinstance(result, Graph | PartialGraph | Estimand | Effect):
         yield draw_graph(result.estimand if isinstance(result, Effect) else result)
     if isinstance(result, Case):
         caption = (
