@@ -119,7 +119,7 @@ def test_causal_learns_graphs():
         assert wf.identify(source, "X1", "X3").adjustment == ("X4",)
     marks[0, 1] = 2
     with pytest.raises(wf.GraphError, match="FCI"):
-        wf.identify(general, "X1", "X3")
+        wf.identify((general, []), "X1", "X3")
 
 
 @pytest.fixture(scope="module")

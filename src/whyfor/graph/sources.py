@@ -30,8 +30,9 @@ def outline_of(source: Any) -> Outline:
         return source
     if isinstance(getattr(source, "outline", None), Outline):
         return source.outline
-    # causal-learn's PC wraps its graph in an object, and its GES in a dict.
+    # causal-learn's PC wraps its graph in an object, its GES in a dict and its FCI in a tuple.
     learned = source.get("G") if isinstance(source, dict) else getattr(source, "G", source)
+    learned = source[0] if isinstance(source, tuple) and source else learned
     if hasattr(learned, "get_node_names"):
         return _from_causal_learn(learned)
     if hasattr(source, "is_directed"):
