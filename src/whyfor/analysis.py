@@ -83,6 +83,7 @@ def analyze(
     checks: Checks = None,
     simulations: int | None = None,
     seed: int = 0,
+    client: Any = None,
 ) -> Analysis | Any:
     """Identify, estimate and refute. The options are those of the three calls, and `by` a column.
 
@@ -92,7 +93,7 @@ def analyze(
     """
     if checks is not None:
         checks = resolve_checks(checks, simulations)
-    table = as_table(data)
+    table = as_table(data, partitions=True)
     binding = bind(as_either(graph), table.names)
     treatments, outcomes = binding.nodes(treatment), binding.nodes(outcome)
     through = None if mediators is None else binding.nodes(mediators)
@@ -134,7 +135,7 @@ def analyze(
             **sampling,
         )
         groups = None if by is None else estimated.groups(binding.column(by))
-        refutations = refute(estimated, checks, simulations=simulations, seed=seed)
+        refutations = refute(estimated, checks, simulations=simulations, seed=seed, client=client)
         return estimand, estimated, refutations, groups
 
     if isinstance(binding.graph, PartialGraph) and effect == "total":

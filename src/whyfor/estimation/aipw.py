@@ -13,6 +13,7 @@ from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.regression import RegressionFit
 from whyfor.estimation.target import Target
 from whyfor.learners import CrossFit, Model, check_model, cross_fit, describe_model
+from whyfor.stats.blocks import own_column
 from whyfor.stats.inference import Scores, design_effect
 
 
@@ -64,7 +65,7 @@ class AIPW(CrossFitted):
 
     @property
     def supports(self) -> Supports:
-        return Supports(dose="curve", folds=True, refits=self.refits)
+        return Supports(dose="curve", folds=True, partitions=True, refits=self.refits)
 
     def fit(self, design: Design, target: Target) -> Fit:
         treatment = design.treatment
@@ -133,11 +134,11 @@ class AIPWFit(Fit):
             return modelled + Scores.of_means(residuals, weights)
         size = design.weights @ population.membership(design.treatment.arms, self.probabilities)
         terms = weights * residuals / size
-        return modelled + Scores(terms.sum(axis=0), terms - shares[:, None] * terms.sum(axis=0))
+        correction = terms.sum(axis=0)
+        return modelled + Scores(correction, terms - shares[:, None] * correction)
 
     def _residuals(self) -> np.ndarray:
-        arms = self.design.treatment.arms
-        return self.design.outcome - self.outcomes.held_out[np.arange(len(arms)), arms]
+        return self.design.outcome - own_column(self.outcomes.held_out, self.design.treatment.arms)
 
     @cached_property
     def _regressed(self) -> RegressionFit | None:

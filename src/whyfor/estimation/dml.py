@@ -30,7 +30,7 @@ class DML(CrossFitted):
 
     @property
     def supports(self) -> Supports:
-        return Supports(dose="line", folds=True, refits=self.refits)
+        return Supports(dose="line", folds=True, partitions=True, refits=self.refits)
 
     def fit(self, design: Design, target: Target) -> Fit:
         return _DMLFit(self, design, target)
@@ -46,7 +46,7 @@ class _DMLFit(Fit):
         self._expected, absorbed = expected[:, 1:], 0
         if settings.leaves_weak_confounding(design):
             absorbed = design.covariates.width + 1
-            self._baseline = _relinearised(design, design.outcome, self._baseline[:, None])[:, 0]
+            self._baseline = _relinearised(design, design.outcome, self._baseline)
             self._expected = _relinearised(design, treatment.basis()[:, 1:], self._expected)
         if treatment.is_discrete and design.is_complete:
             self.probabilities = expected
@@ -54,19 +54,20 @@ class _DMLFit(Fit):
             self.probabilities = _expected_basis(design, settings.treatment_model, np.True_)
         self._shares = population_shares(design, target.population, self.probabilities)
         self._surprise = treatment.basis()[:, 1:] - self._expected
-
-        def lines(rows: slice) -> np.ndarray:
-            block = design.covariates.standardised(rows)[:, modifiers]
-            return side_by_side(np.ones(len(block)), block)
-
-        self._lines = Blocks(len(design), lines)
-        features = Blocks(len(design), lambda rows: row_products(lines(rows), self._surprise[rows]))
+        used = np.r_[0, 1 + modifiers]
+        self._lines = Blocks.of(lambda rows, own: own.lines(rows)[:, used], design.covariates)
+        features = Blocks.of(
+            lambda rows, own, surprise: row_products(own.lines(rows)[:, used], surprise[rows]),
+            design.covariates,
+            self._surprise,
+        )
         weights = design.weights * design.observed
         if np.min(weights @ self._surprise**2 / weights.sum()) < 1e-10:
             raise determined_treatment(treatment.name)
         outcome = np.nan_to_num(design.outcome - self._baseline)
-        inverse = nested_inverse(features.gram(weights), self._surprise.shape[1])
-        coefficients = inverse @ features.cross(weights * outcome)
+        gram, moments = features.normal_equations(weights, outcome)
+        inverse = nested_inverse(gram, len(treatment.points) - 1)
+        coefficients = inverse @ moments
         self._slopes = coefficients.reshape(self._lines.width, -1)
         self._residuals = (outcome - features.times(coefficients)) * design.observed
         scores = weights * self._residuals / np.sqrt(1 - absorbed / design.observed.sum())
@@ -98,8 +99,8 @@ class _DMLFit(Fit):
 def _relinearised(design: Design, actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """The predictions, plus whatever of their errors is linear in the covariates."""
     lines, weights = design.covariates.with_intercept(), design.weights * design.observed
-    errors = np.nan_to_num(actual.reshape(predicted.shape) - predicted) * weights[:, None]
-    return predicted + lines.times(pseudo_inverse(lines.gram(weights)) @ lines.cross(errors))
+    gram, moments = lines.normal_equations(weights, np.nan_to_num(actual - predicted))
+    return predicted + lines.times(pseudo_inverse(gram) @ moments)
 
 
 def _expected_basis(design: Design, model: Model, among: np.ndarray | np.bool_) -> np.ndarray:
@@ -110,7 +111,7 @@ def _expected_basis(design: Design, model: Model, among: np.ndarray | np.bool_) 
         task = design.task(treatment.name, arms, classes=len(treatment.points))
         return cross_fit(model, task).held_out
     tasks = [
-        design.task(treatment.name, np.where(among, b, np.nan)) for b in treatment.basis().T[1:]
+        design.task(treatment.name, np.where(among, b, np.nan)) for b in treatment.basis()[:, 1:].T
     ]
     later = side_by_side(*(cross_fit(model, task).held_out for task in tasks))
     return side_by_side(1 - later.sum(axis=1), later)

@@ -19,6 +19,7 @@ from whyfor.estimation.study import Study
 from whyfor.estimation.target import SCALES, contrast_pairs, outside_range, resolve_settings
 from whyfor.graph import Names, as_names
 from whyfor.identification import Estimand
+from whyfor.partitions import unpartitioned
 from whyfor.runtime import parallel_map, serial_blas
 from whyfor.stats.inference import critical_value
 from whyfor.table import Table, as_table
@@ -197,6 +198,8 @@ class Effect(Estimate):
         return {}
 
     def _variation(self, modifiers: Names) -> Variation:
+        if self.table.is_partitioned:
+            raise unpartitioned("A model of each row's effect", "Use .by(column).")
         names = tuple(sorted(set(as_names(modifiers))))
         if names not in self._variations:
             self._variations[names] = Variation.of(self.study, self.table, names)
@@ -204,7 +207,7 @@ class Effect(Estimate):
 
     @cached_property
     def _usual_settings(self) -> np.ndarray:
-        treatment = self.study.design.treatment
+        treatment = self.study.design.sample.treatment
         if treatment.is_dose.tolist() != [True]:
             return treatment.points if treatment.is_discrete else self.study.target.settings
         return np.unique(np.quantile(treatment.values, _CURVE_SHARES, method="nearest"))[:, None]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from numbers import Integral
 from typing import Any
 
@@ -11,9 +12,12 @@ from whyfor.errors import DataError, OptionError, choose, listing, quoted
 from whyfor.estimation.design import Design
 from whyfor.estimation.knots import with_enough_knots
 from whyfor.estimation.layout import confined_category, lay_out, varies_within
+from whyfor.estimation.profiles import adjusted_for, has_many_levels
 from whyfor.identification import Estimand
 from whyfor.learners import Covariates, Treatment
+from whyfor.partitions import every_row, keep, summed
 from whyfor.table import Column, Encoder, Table
+from whyfor.table.column import take_columns
 
 MAX_FOLDS = 1_000
 _FEW_VALUES = 10
@@ -57,8 +61,9 @@ def encode(
     names = (*estimand.treatments, estimand.outcome, *estimand.adjustment, *others, *roles.values())
     columns = {name: table.column(name) for name in names}
     kept, notes = _usable_rows(columns, estimand, sampling)
-    rows = np.flatnonzero(kept)
-    columns = {n: c.take(slice(None) if kept.all() else rows) for n, c in columns.items()}
+    taken = take_columns(list(columns.values()), slice(None) if kept is None else kept)
+    columns = dict(zip(columns, taken, strict=True))
+    rows = every_row(taken[0].values) if kept is None else np.flatnonzero(kept)
 
     treatments = [
         _as_treatment(columns[name], curved, None if named is None else named[position])
@@ -67,12 +72,11 @@ def encode(
     treatment = Treatment.of(treatments, curved)
     outcome = _as_outcome(columns[estimand.outcome])
     covariates = [columns[name] for name in estimand.adjustment]
-    weights = columns[roles["weights"]].values if "weights" in roles else np.ones(len(rows))
     clusters = _codes(columns[roles["cluster"]]) if "cluster" in roles else None
     whole = _clusters_to_keep_whole(clusters, covariates, treatment)
     folds = _given_folds(columns[roles["folds"]], whole, covariates) if "folds" in roles else None
 
-    order, assigned = lay_out(
+    layout = lay_out(
         [column.values for column in (*covariates, *treatments, *map(columns.__getitem__, others))],
         [outcome.values, *(columns[name].values for name in roles.values())],
         treatment.arms,
@@ -80,45 +84,54 @@ def encode(
         int(sampling.folds) if folds is None else folds,
         sampling.seed,
     )
-    encoder = Encoder.fit(covariates)
-    weights = weights[order]
+    order, weights = layout.order, np.ones_like(outcome.values)
+    if "weights" in roles:
+        weights = columns[roles["weights"]].values[order]
+        weights = weights / weights.mean()
     design = Design(
         treatment=treatment.take(order),
         outcome=outcome.values[order],
         outcome_column=replace(outcome, values=np.empty(0)),
-        covariates=Covariates.of(
-            encoder.encode(covariates, order), encoder.labels, encoder.sources
-        ),
-        encoder=encoder,
-        weights=weights / weights.mean(),
+        covariates=Covariates.of(np.empty((1, 0)), ()),
+        encoder=Encoder(()),
+        weights=weights,
         clusters=None if clusters is None else clusters[order],
-        folds=assigned,
+        folds=layout.folds,
         rows=rows[order],
         seed=sampling.seed,
         estimand=estimand,
         sampling=vars(sampling),
         roles={
-            r: tuple(columns[n].take(order) for n in some) for r, some in estimand.roles.items()
+            role: tuple(take_columns([columns[name] for name in some], order))
+            for role, some in estimand.roles.items()
         },
+        places=layout.places,
     )
+    design = adjusted_for(design, covariates, order)
+    notes += [
+        f"{column.name} has {len(column.levels):,} levels, and is adjusted for through each "
+        "level's fixed effects and share of the treatment."
+        for column in filter(has_many_levels, covariates)
+    ]
     return (with_enough_knots(design) if curved else design), notes
 
 
 def _usable_rows(
     columns: dict[str, Column], estimand: Estimand, sampling: Sampling
-) -> tuple[np.ndarray, list[str]]:
-    notes, kept = [], np.ones(len(columns[estimand.outcome].values), bool)
+) -> tuple[np.ndarray | None, list[str]]:
+    """Which rows count, or None if all do."""
+    notes, kept = [], np.ones_like(columns[estimand.outcome].values, bool)
     if (name := sampling.columns.get("weights")) is not None:
         weights = columns[name]
         if weights.kind != "number" or (weights.values < 0).any():
             raise DataError(f"The weights in {name!r} must be numbers, and none may be negative.")
         kept = weights.values != 0
-        if not kept.all():
-            notes.append(f"{np.sum(~kept):,} rows have a weight of zero and do not count.")
-    gaps = {n: gap for n, column in columns.items() if (gap := column.missing & kept).any()}
-    counts = {name: f"{gap.sum():,} in {name}" for name, gap in gaps.items()}
-    if sampling.missing == "drop" and gaps:
-        dropped = np.any(list(gaps.values()), axis=0)
+        if weightless := np.count_nonzero(~kept):
+            notes.append(f"{weightless:,} rows have a weight of zero and do not count.")
+    gaps = zip(columns, _count_gaps(kept, list(columns.values())), strict=True)
+    counts = {name: f"{count:,} in {name}" for name, count in gaps if count}
+    if sampling.missing == "drop" and counts:
+        dropped = kept & reduce(np.logical_or, (columns[name].missing for name in counts))
         kept = kept & ~dropped
         notes.append(
             f"{dropped.sum():,} rows were dropped for missing values ({listing(counts.values())}). "
@@ -135,9 +148,14 @@ def _usable_rows(
                 f"Missing values ({listing(counts.values())}) are marked by an indicator. This "
                 "assumes that a value which was not recorded did not sway the treatment."
             )
-    if not kept.any():
+    if not (count := kept.sum()):
         raise DataError(f"No rows are left to analyse. {' '.join(notes)}")
-    return kept, notes
+    return (kept if count < len(kept) else None), notes
+
+
+@summed
+def _count_gaps(kept: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
+    return np.array([np.count_nonzero(column.missing & kept) for column in columns])
 
 
 def _missing_message(counts: dict[str, str], fillable: list[str]) -> str:
@@ -154,10 +172,10 @@ def _missing_message(counts: dict[str, str], fillable: list[str]) -> str:
 
 def _as_treatment(column: Column, curved: bool, pair: Sequence[Any] | None) -> Column:
     """Two values are levels. So are a few well-filled ones, unless a slope is what is asked for."""
-    if column.kind != "category" and len(np.unique(column.values[:1000])) <= _FEW_VALUES:
-        distinct, counts = np.unique(column.values, return_counts=True)
+    if column.kind != "category" and (tally := column.few_values(_FEW_VALUES)):
+        distinct, counts = tally
         named = pair is not None and all(column.code(label) in distinct for label in pair)
-        few = len(distinct) <= _FEW_VALUES and counts.min() >= _ROWS_FOR_A_LEVEL
+        few = counts.min() >= _ROWS_FOR_A_LEVEL
         if len(distinct) <= 2 or (few and (named or (curved and pair is None))):
             column = column.as_category()
     if column.kind == "category" and len(column.levels) < 2:
@@ -183,14 +201,14 @@ def _as_outcome(column: Column) -> Column:
 
 
 def _codes(column: Column) -> np.ndarray:
-    return np.unique(column.values, return_inverse=True)[1]
+    return keep(np.searchsorted(np.unique(column.values), column.values))
 
 
 def _clusters_to_keep_whole(
     clusters: np.ndarray | None, covariates: Sequence[Column], treatment: Treatment
 ) -> np.ndarray | None:
     """None if clusters are themselves adjusted for: each fold must then see rows of every one."""
-    if clusters is None or not varies_within(treatment.values, clusters):
+    if clusters is None or not varies_within(treatment.values, clusters).any():
         return clusters
     return None if confined_category(covariates, clusters, fewest=4) else clusters
 

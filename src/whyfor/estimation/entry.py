@@ -8,7 +8,7 @@ from whyfor.estimation.effect import Effect
 from whyfor.estimation.encoding import Sampling, encode
 from whyfor.estimation.held import complete_pairs, named_pairs, refuse_population
 from whyfor.estimation.protocol import Estimator
-from whyfor.estimation.registry import resolve
+from whyfor.estimation.registry import require_partitions, resolve
 from whyfor.estimation.study import Study
 from whyfor.estimation.target import POPULATIONS, make_target
 from whyfor.identification import Estimand
@@ -36,7 +36,7 @@ def estimate(
 
     Args:
         estimand: What `identify` returned.
-        data: A pandas, Polars or Arrow frame. It is never changed.
+        data: A pandas, Polars, Arrow or Dask frame. It is never changed.
         method: An estimator's name or settings object. The default is flexible and cross-fitted;
             "regression" is the linear model of any strategy.
         among: "all" (the default), "treated", "untreated" or "overlap". For an instrument,
@@ -60,7 +60,8 @@ def estimate(
     supports, sampling = estimator.supports, Sampling(weights, cluster, missing, folds, seed)
     among = supports.populations[0] if among is None else among
     _refuse_unsupported(estimator, among, sampling, extrapolate)
-    table, curved = as_table(data), supports.dose != "line"
+    table, curved = as_table(data, partitions=True), supports.dose != "line"
+    require_partitions(estimator, estimand.strategy, table.is_partitioned)
     refuse_population(estimand.question, among)
     named = named_pairs(estimand.question, contrast, hold)
     with serial_blas():

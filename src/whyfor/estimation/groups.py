@@ -20,11 +20,10 @@ def split_rows(
     column = table.column(name).take(rows)
     _refuse_biasing(estimand, name)
     values, missing = column.values, column.missing
-    distinct = np.unique(values[~missing])
-    if column.kind == "category" or len(distinct) <= _FEW_VALUES:
-        if len(distinct) > MAX_GROUPS:
-            raise DataError(f"{name} has {len(distinct):,} groups, and the limit is {MAX_GROUPS}.")
-        groups = {column.label(value): values == value for value in distinct}
+    if len(column.levels) > MAX_GROUPS:
+        raise DataError(f"{name} has {len(column.levels):,} groups, and the limit is {MAX_GROUPS}.")
+    if tally := column.few_values(max(len(column.levels), _FEW_VALUES)):
+        groups = {column.label(value): values == value for value in tally[0]}
     else:
         cuts = np.unique(np.quantile(values[~missing], [0.25, 0.5, 0.75], method="lower"))
         bins, groups = np.searchsorted(cuts, values), {}

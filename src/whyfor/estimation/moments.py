@@ -5,7 +5,8 @@ Each entry of the normal equations is a sum over rows of two basis columns times
 a block of rows are one matrix product.
 """
 
-from functools import partial
+from collections.abc import Callable
+from functools import partial, reduce
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -13,6 +14,8 @@ import numpy as np
 from whyfor.estimation.design import Design
 from whyfor.estimation.replicates import Replicates
 from whyfor.estimation.target import Target
+from whyfor.partitions import summed
+from whyfor.partitions.array import add
 from whyfor.runtime import parallel_map
 from whyfor.stats.blocks import row_slices, side_by_side
 from whyfor.stats.linear import nested_inverse
@@ -20,6 +23,9 @@ from whyfor.stats.linear import nested_inverse
 # Past this many sums for each replicate, refitting costs no more.
 _MOST_SUMS = 20_000
 _TASKS = 16
+
+Sums = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Sums of products, those with the extra covariate, and the population's sums."""
 
 
 def replicate_least_squares(
@@ -33,57 +39,64 @@ def replicate_least_squares(
     products = (design.covariates.width + 2) * (design.covariates.width + 3) // 2
     if len(pairs) * products > _MOST_SUMS:
         return None
-    origin = np.nanmean(design.outcome)
-    basis = design.treatment.basis()
-    factors = np.array([basis[:, k] * basis[:, m] for k, m in pairs])
-    sums_of = partial(_block_sums, design, target, replicates, factors, origin)
-    slices = row_slices(len(design), max(products, len(replicates)))
-
-    def sum_blocks(task: int) -> list[np.ndarray]:
-        totals = list(sums_of(slices[task]))
-        for rows in slices[task + _TASKS :: _TASKS]:
-            totals = [total + more for total, more in zip(totals, sums_of(rows), strict=True)]
-        return totals
-
-    parts = parallel_map(sum_blocks, range(min(_TASKS, len(slices))))
-    shared, extra, population = (np.sum(sums, axis=0) for sums in zip(*parts, strict=True))
+    origin, pool = np.nanmean(design.outcome), None
+    if replicates.change == "treatment":
+        treatment = design.sample.treatment
+        pool = _factors(treatment.basis(), pairs), target.population.members(treatment.arms) * 1.0
+    sums_of = partial(_block_sums, target, pairs, pool, origin)
+    shared, extra, population = _sums(design, replicates, sums_of, max(products, len(replicates)))
     moments = _unpack(shared, extra, design.covariates.width + 2)
     bases = design.treatment.basis_at(target.settings)
     return origin + _solve(moments, pairs, population, bases, modifiers)
 
 
+@summed
+def _sums(design: Design, replicates: Replicates, sums_of: Callable[..., Sums], width: int) -> Sums:
+    slices = row_slices(len(design), width)
+
+    def sum_blocks(task: int) -> Sums:
+        return reduce(add, (sums_of(design, replicates, rows) for rows in slices[task::_TASKS]))
+
+    return reduce(add, parallel_map(sum_blocks, range(min(_TASKS, len(slices)))))
+
+
+def _factors(basis: np.ndarray, pairs: list[tuple[int, int]]) -> np.ndarray:
+    return np.array([basis[:, k] * basis[:, m] for k, m in pairs])
+
+
 def _block_sums(
-    design: Design,
     target: Target,
-    replicates: Replicates,
-    factors: np.ndarray,
+    pairs: list[tuple[int, int]],
+    pool: tuple[np.ndarray, np.ndarray] | None,
     origin: float,
+    design: Design,
+    replicates: Replicates,
     rows: slice,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Sums of products, those with the extra covariate, and the population's sums."""
+) -> Sums:
+    """`pool` has the factors, and the membership, of the rows whose treatments are drawn."""
     outcome, weights = np.nan_to_num(design.outcome[rows] - origin), design.weights[rows]
-    columns = side_by_side(np.ones(len(outcome)), design.covariates.standardised(rows), outcome)
+    columns = side_by_side(design.covariates.lines(rows), outcome)
     weighted = columns * (weights * design.observed[rows])[:, None]
     first, second = np.triu_indices(columns.shape[1])
     products = (weighted.T[first] * columns.T[second]).T
-    draws, arms = replicates.at(rows), design.treatment.arms
+    draws, factors = replicates.at(rows), _factors(design.treatment.basis(rows), pairs)
     everyone = columns[:, :-1] * weights[:, None]
-    members = target.population.members(arms[rows])
+    members = target.population.members(design.treatment.arms[rows])
     population = np.tile(members @ everyone, (len(replicates), 1))
     extra = np.empty((len(factors), len(replicates), 0))
-    if replicates.change == "treatment":
-        shared = np.array([factor.take(draws) @ products for factor in factors])
+    if pool is not None:
+        shared = np.array([factor.take(draws) @ products for factor in pool[0]])
         if target.population.name != "all":
-            population = target.population.members(arms.take(draws)).astype(float) @ everyone
+            population = pool[1].take(draws) @ everyone
     elif replicates.change == "weights":
         # Rows of other arms add nothing, so each sum needs only its own.
-        own = [(np.flatnonzero(factor), factor) for factor in factors[:, rows]]
+        own = [(np.flatnonzero(factor), factor) for factor in factors]
         shared = np.array([draws[:, at] @ (products[at] * f[at, None]) for at, f in own])
         population = draws @ (everyone * members[:, None])
     else:
-        shared = np.repeat((factors[:, rows] @ products)[:, None], len(replicates), axis=1)
-        crossed = np.array([draws @ (weighted * factor[:, None]) for factor in factors[:, rows]])
-        squared = (factors[:, rows] * weighted[:, 0]) @ (draws * draws).T
+        shared = np.repeat((factors @ products)[:, None], len(replicates), axis=1)
+        crossed = np.array([draws @ (weighted * factor[:, None]) for factor in factors])
+        squared = (factors * weighted[:, 0]) @ (draws * draws).T
         extra = np.dstack([crossed, squared])
         population = np.column_stack([population, draws @ (members * weights)])
     return shared, extra, population

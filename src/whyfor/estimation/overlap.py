@@ -59,7 +59,8 @@ class Overlap:
     def __init__(
         self, design: Design, probabilities: np.ndarray | None = None, thorough: bool = False
     ) -> None:
-        self._design, self._probabilities, self._thorough = design, probabilities, thorough
+        self._design, self._probabilities = design.sample, design.sampled(probabilities)
+        self._thorough = thorough
         self._glances: dict[bytes, Glance] = {}
         self._log_odds: dict[tuple[bytes, int], np.ndarray] = {}
         self._models: dict[bytes | int, tuple[Terms, np.ndarray]] = {}

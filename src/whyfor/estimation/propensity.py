@@ -1,6 +1,7 @@
 """The chance of each arm and of an observed outcome, and the weights that follow from them."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from whyfor.errors import DataError
 from whyfor.estimation.design import Design
 from whyfor.estimation.target import Population
 from whyfor.learners import Model, cross_fit
-from whyfor.stats.blocks import Blocks
+from whyfor.partitions import lookup
+from whyfor.stats.blocks import Blocks, own_column, side_by_side
 from whyfor.stats.inference import design_effect
 from whyfor.stats.logistic import LogisticFit, fit_logistic
 
@@ -29,7 +31,7 @@ class Chances:
             return cls(arms, None)
         name = f"whether {design.outcome_column.name} is missing"
         task = design.task(name, design.observed * 1.0, treatment=treatment)
-        recorded = task.as_treated(cross_fit(model, task).held_out, slice(None))
+        recorded = own_column(cross_fit(model, task).held_out, treatment.arms)
         return cls(arms, recorded)
 
     def take(self, kept: np.ndarray) -> "Chances":
@@ -37,7 +39,7 @@ class Chances:
 
     def balancing(self, design: Design, population: Population) -> np.ndarray:
         """The factor that makes each row's arm stand for the population. Zero with no outcome."""
-        own = self.arms[np.arange(len(design)), design.treatment.arms]
+        own = own_column(self.arms, design.treatment.arms)
         if self.observed is not None:
             own = np.where(design.observed, own * self.observed, np.inf)
         if own.min() <= 0:
@@ -56,7 +58,8 @@ def weight_bounds(design: Design, population: Population, chances: Chances) -> n
     """
     arms, counts = design.treatment.arms, np.maximum(design.arm_counts, 1)
     units = counts / design_effect(arms, design.clusters)
-    return (population.tilt(chances.arms).sum() / counts * np.sqrt(np.maximum(units, 4)))[arms]
+    typical = population.tilt(chances.arms).sum() / counts
+    return lookup(typical * np.sqrt(np.maximum(units, 4)), arms)
 
 
 def logistic_propensity(design: Design) -> tuple[Blocks, LogisticFit]:
@@ -76,15 +79,16 @@ def fitting_influence(
     """
     (features, fit), chances = model, model[1].probabilities
     classes = design.observed if population is None else design.treatment.arms
-    residuals = (classes == np.arange(1, chances.shape[1])[:, None]).T - chances[:, 1:]
+    count = fit.coefficients.shape[1]
+    residuals = (classes[:, None] == np.arange(1, count + 1)) - chances[:, 1:]
     log_weight_slopes = -residuals
     if population is not None and population.name != "all":
         tilt = np.maximum(population.tilt(chances), 1e-300)[:, None]
         log_weight_slopes += (chances * (population.gradient(chances) / tilt - 1))[:, 1:]
     gradient = np.vstack([features.cross(terms * one[:, None]) for one in log_weight_slopes.T])
-    steps = np.split(fit.inverse_information @ gradient, residuals.shape[1])
+    steps = np.split(fit.inverse_information @ gradient, count)
     weighted = residuals * design.weights[:, None]
-    return np.sum([features.times(step) * weighted[:, [k]] for k, step in enumerate(steps)], axis=0)
+    return reduce(np.add, (features.times(step) * weighted[:, [k]] for k, step in enumerate(steps)))
 
 
 def population_shares(
@@ -99,5 +103,6 @@ def population_shares(
 
 def arm_weights(design: Design, settings: np.ndarray, balancing: np.ndarray) -> np.ndarray:
     """Sampling times balancing weights, in one column for each setting's arm."""
-    arms = np.array([design.treatment.arm_of(setting) for setting in settings])
-    return ((design.treatment.arms == arms[:, None]) * (design.weights * balancing)).T
+    arms = map(design.treatment.arm_of, settings)
+    weights = design.weights * balancing
+    return side_by_side(*((design.treatment.arms == arm) * weights for arm in arms))

@@ -30,6 +30,8 @@ class Supports:
     extrapolation: bool = True
     """Whether it has an outcome model, which can go where one arm has no rows."""
     folds: bool = False
+    partitions: bool = False
+    """Whether it works on a Dask frame, through `whyfor.partitions`."""
     refits: int = 10
     """How many refits a check may ask for by default."""
 

@@ -24,6 +24,7 @@ from whyfor.estimation.protocol import Estimator
 from whyfor.estimation.regression import Regression
 from whyfor.estimation.sequential import SequentialAIPW, SequentialRegression
 from whyfor.estimation.weighting import Weighting
+from whyfor.partitions import unpartitioned
 
 _ALL: list[Estimator] = [
     AIPW(),
@@ -89,6 +90,14 @@ def resolve(method: str | Estimator | None, strategy: str) -> Estimator:
     raise OptionError(
         f"{name} cannot estimate by the {strategy} strategy. Use {quoted(suited, 'or')}."
     )
+
+
+def require_partitions(estimator: Estimator, strategy: str, is_partitioned: bool) -> None:
+    if is_partitioned and not estimator.supports.partitions:
+        able = [name for name, one in estimators_for(strategy).items() if one.supports.partitions]
+        if not able:
+            raise unpartitioned(f"The {strategy} strategy")
+        raise unpartitioned(estimator.name, f"Use {quoted(able, 'or')}.")
 
 
 def _with_settings(estimator: Estimator, settings: Estimator, strategy: str) -> Estimator:

@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.replicates import Replicates
 from whyfor.estimation.sandwich import Sandwich, determined_treatment
 from whyfor.estimation.target import Target
+from whyfor.learners import Covariates, Treatment
 from whyfor.stats.blocks import Blocks, row_products, side_by_side
 from whyfor.stats.inference import Scores
 from whyfor.stats.linear import nested_inverse
@@ -33,7 +34,7 @@ class Regression:
     form: str | None = None
 
     name = "regression"
-    supports = Supports(dose="line")
+    supports = Supports(dose="line", partitions=True)
 
     def __post_init__(self) -> None:
         if self.form is not None:
@@ -64,7 +65,7 @@ class RegressionFit(Fit):
         self._design, self._target, self._logistic = design, target, logistic
         self._modifiers, self._interactions = modifiers, interactions
         self._shares = population_shares(design, target.population) if shares is None else shares
-        self._lines = Blocks(len(design), design.covariates.standardised)
+        self._lines = design.covariates.with_intercept()
         self._fit()
         form = "logistic regression" if logistic else "linear regression"
         simple = design.treatment.is_discrete and not design.covariates.width
@@ -76,33 +77,26 @@ class RegressionFit(Fit):
             straight = f"Straight lines: {scale} linear in the {terms}."
             self.assumptions = (straight, *effect_assumption(design, modifiers))
 
-    def _features(self, basis: np.ndarray, lines: np.ndarray) -> np.ndarray:
-        return side_by_side(basis, lines, row_products(basis[:, 1:], lines[:, self._modifiers]))
-
     def _fit(self) -> None:
         design, treatment = self._design, self._design.treatment
-        features = Blocks(
-            len(design),
-            lambda rows: self._features(
-                treatment.basis(rows), design.covariates.standardised(rows)
-            ),
-        )
+        features = Blocks.of(_block, design.covariates, treatment, self._modifiers)
         leading = len(treatment.points) + design.covariates.width
         weights, outcome = design.weights * design.observed, np.nan_to_num(design.outcome)
-        gram = features.gram(weights)
+        # Centred, so that a large mean costs no precision.
+        self._origin = 0.0 if self._logistic else weights @ outcome / weights.sum()
+        outcome = outcome - self._origin
+        gram, moments = features.normal_equations(weights, outcome)
         self._refuse_aliased(gram[:leading, :leading])
         if self._logistic:
             invert = partial(nested_inverse, leading=leading)
             fit = fit_logistic(features, outcome, weights, invert=invert)
-            self._origin, self._coefficients = 0.0, fit.coefficients[:, 0]
+            self._coefficients = fit.coefficients[:, 0]
             inverse, fitted = fit.inverse_information, fit.probabilities[:, 1]
             curvature = weights * fitted * (1 - fitted)
             self._refuse_separated(weights @ np.abs(outcome - fitted) / weights.sum())
         else:
-            # Centred, so that a large mean costs no precision.
-            self._origin = weights @ outcome / weights.sum()
-            outcome, inverse = outcome - self._origin, nested_inverse(gram, leading)
-            self._coefficients = inverse @ features.cross(weights * outcome)
+            inverse = nested_inverse(gram, leading)
+            self._coefficients = inverse @ moments
             fitted, curvature = features.times(self._coefficients), weights
         self.residuals = (outcome - fitted) * design.observed
         scores = weights * self.residuals
@@ -148,18 +142,21 @@ class RegressionFit(Fit):
         """Each row's predictions, and the gradients of their means in the coefficients."""
         bases, shares = self._design.treatment.basis_at(settings), self._shares
         # The features under a setting are a linear map of a row's intercept and covariates.
-        width = self._lines.width
-        corners = np.vstack([np.zeros(width), np.eye(width)])
-        maps = np.array([self._features(np.tile(b, (width + 1, 1)), corners) for b in bases])
+        corners = np.eye(self._lines.width)[:, 1:]
+        maps = np.array(
+            [_features(np.tile(b, (len(corners), 1)), corners, self._modifiers) for b in bases]
+        )
         maps[:, 1:] -= maps[:, :1]
-        slopes = (maps @ self._coefficients).T
-        predictions = self._lines.times(slopes[1:]) + slopes[0]
-        weighted = np.broadcast_to(shares[:, None], predictions.shape)
-        if self._logistic:
-            predictions = expit(predictions)
-            weighted = weighted * predictions * (1 - predictions)
-        totals = np.vstack([weighted.sum(axis=0), self._lines.cross(weighted)])
+        predictions = self._lines.times((maps @ self._coefficients).T)
+        if not self._logistic:
+            return predictions, (self._typical @ maps).T
+        predictions = expit(predictions)
+        totals = self._lines.cross(shares[:, None] * predictions * (1 - predictions))
         return predictions, np.einsum("sjf,js->fs", maps, totals)
+
+    @cached_property
+    def _typical(self) -> np.ndarray:
+        return self._lines.cross(self._shares)
 
     def toward(self, target: Target) -> Fit:
         turned = copy(self)
@@ -174,3 +171,13 @@ class RegressionFit(Fit):
         if replicates.change == "covariate":
             modifiers = choose_modifiers(replicates.design(design, 0), self._interactions)
         return replicate_least_squares(design, target, modifiers, replicates)
+
+
+def _features(basis: np.ndarray, lines: np.ndarray, modifiers: np.ndarray) -> np.ndarray:
+    return side_by_side(basis, lines, row_products(basis[:, 1:], lines[:, modifiers]))
+
+
+def _block(
+    rows: slice, covariates: Covariates, treatment: Treatment, modifiers: np.ndarray
+) -> np.ndarray:
+    return _features(treatment.basis(rows), covariates.standardised(rows), modifiers)

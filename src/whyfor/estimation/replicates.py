@@ -1,14 +1,20 @@
 """Replicates of a design that each differ from it in one thing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from whyfor.estimation.design import Design
 from whyfor.learners import Covariates
+from whyfor.partitions import is_partitioned, lookup
+from whyfor.partitions.cluster import cluster_map
+from whyfor.runtime import generator, parallel_map
+from whyfor.table.column import take_columns
 
+Value = TypeVar("Value")
 Change = Literal["treatment", "instruments", "weights", "covariate"]
 EXTRA_COVARIATE = "(random)"
 
@@ -39,6 +45,22 @@ class Replicates:
         choices = max(len(draws) - 1, 1)
         return cls(change, draws, 1 + random.choice(choices, count, replace=count > choices), units)
 
+    def onto(self, design: Design) -> "Replicates":
+        """From replicates of a design's sample, those of all its rows."""
+        if not design.is_partitioned:
+            return self
+        if self.units is None or design.clusters is None:
+            return replace(self, units=design.draw.stand_ins)
+        count = design.clusters.max() + 1
+        units = generator(design.seed, "units").permutation(count) % len(self.draws)
+        if count == len(self.draws):
+            units[design.sample.clusters] = self.units
+        return replace(self, units=lookup(units, design.clusters))
+
+    @property
+    def is_partitioned(self) -> bool:
+        return is_partitioned(self.units)
+
     def __len__(self) -> int:
         return len(self.rotations)
 
@@ -56,13 +78,22 @@ class Replicates:
     def design(self, design: Design, index: int) -> Design:
         """One replicate in full, for an estimator to refit."""
         draws = np.roll(self.draws, -self.rotations[index])
-        draws = draws if self.units is None else draws[self.units]
+        draws = draws if self.units is None else lookup(draws, self.units)
         if self.change == "treatment":
-            return replace(design, treatment=design.treatment.take(draws))
+            return replace(design, treatment=design.sample.treatment.take(draws))
         if self.change == "instruments":
-            shuffled = tuple(column.take(draws) for column in design.roles["instruments"])
+            shuffled = tuple(take_columns(design.sample.roles["instruments"], draws))
             return replace(design, roles={**design.roles, "instruments": shuffled})
         if self.change == "weights":
             return replace(design, weights=design.weights * draws).take(draws > 0)
         extra = Covariates.of(draws[:, None], [EXTRA_COVARIATE])
         return replace(design, covariates=design.covariates.plus(extra))
+
+
+def map_replicates(
+    work: Callable[[int], Value], runs: range, label: str | None, design: Design, client: Any
+) -> list[Value]:
+    """Over threads, or a Dask client's workers. Partitions are on those already."""
+    if client is None or design.is_partitioned:
+        return parallel_map(work, runs, label)
+    return cluster_map(work, runs, client, label)

@@ -8,12 +8,14 @@ import numpy as np
 from whyfor.errors import DataError
 from whyfor.estimation.design import Design
 from whyfor.learners import Covariates, Treatment
+from whyfor.partitions import every_row
 from whyfor.table import Column, Encoder
 
 
 def as_covariates(columns: Sequence[Column], rows: int) -> Covariates:
     encoder = Encoder.fit(columns)
-    return Covariates.of(encoder.encode(columns, np.arange(rows)), encoder.labels, encoder.sources)
+    matrix = encoder.encode(columns, every_row(columns[0].values) if columns else np.arange(rows))
+    return Covariates.of(matrix, encoder.labels, encoder.sources)
 
 
 def require_variation(columns: Sequence[Column], role: str) -> None:

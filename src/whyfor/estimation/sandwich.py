@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyfor.errors import DataError
+from whyfor.partitions import keep, summed
 from whyfor.stats.blocks import Blocks
 
 
@@ -26,21 +27,28 @@ class Sandwich:
     ) -> "Sandwich":
         """HC2 for independent rows. For clusters, the (n-1)/(n-k) of CR1."""
         leverage = curvature * features.quadratic(inverse)
-        rows, used = np.count_nonzero(curvature), round(leverage.sum())
-        if rows <= used:
+        corrected = keep(scores if clustered else scores / np.sqrt(np.maximum(1 - leverage, 1e-8)))
+        rows, used = _counts(curvature, leverage, corrected)
+        if rows <= (used := round(used)):
             raise DataError(
                 f"{rows:,} rows with an outcome cannot fit {features.width:,} coefficients and "
                 "still show their error. Use fewer covariates, or method='aipw'."
             )
         if clustered:
-            return cls(features, inverse, scores * np.sqrt((rows - 1) / (rows - used)))
-        return cls(features, inverse, scores / np.sqrt(np.maximum(1 - leverage, 1e-8)))
+            corrected = corrected * np.sqrt((rows - 1) / (rows - used))
+        return cls(features, inverse, corrected)
 
     def influence(self, gradients: np.ndarray) -> np.ndarray:
         """On the functions of the coefficients that have these gradients, one a column."""
         influence = self.features.times(self.inverse @ gradients)
         influence *= self.scores[:, None]
         return influence
+
+
+@summed
+def _counts(curvature: np.ndarray, leverage: np.ndarray, _: np.ndarray) -> tuple[int, float]:
+    """Rows and coefficients. The scores come along so that the same pass computes them."""
+    return int(np.count_nonzero(curvature)), float(leverage.sum())
 
 
 def determined_treatment(name: str) -> DataError:

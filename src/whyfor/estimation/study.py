@@ -1,7 +1,8 @@
 """A design, a target and the estimator fitted to them: all that a check needs to start from."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,9 @@ from whyfor.estimation.design import Design
 from whyfor.estimation.overlap import Overlap, Support
 from whyfor.estimation.propensity import arm_weights
 from whyfor.estimation.protocol import Estimator, Fit
-from whyfor.estimation.replicates import Replicates
+from whyfor.estimation.replicates import Replicates, map_replicates
 from whyfor.estimation.target import Target
-from whyfor.runtime import parallel_map, serial_blas
+from whyfor.runtime import serial_blas
 from whyfor.stats.inference import Exponentiated, Scores, Uncertainty, Wald, effective_rows
 from whyfor.stats.proportions import Proportions
 
@@ -61,7 +62,7 @@ class Study:
 
     def wald(self, value: float, influence: np.ndarray) -> Wald:
         with serial_blas():
-            return Wald.of(value, influence, self.design.clusters, self._leverage)
+            return self.design.wald(value, influence, self._leverage)
 
     @cached_property
     def _leverage(self) -> np.ndarray | None:
@@ -69,6 +70,10 @@ class Study:
 
     def contrast(self) -> Wald:
         """The effect. A ratio is on the log scale."""
+        return self._contrast
+
+    @cached_property
+    def _contrast(self) -> Wald:
         return self.wald(*self.scores())
 
     def scores(self) -> tuple[float, np.ndarray]:
@@ -135,20 +140,25 @@ class Study:
         values = _link(np.where(_in_domain(means, self.target), means, np.nan), self.target)[0]
         return values[:, 1] - values[:, 0]
 
-    def refit(self, replicates: Replicates, label: str | None = None) -> np.ndarray:
+    def refit(
+        self, replicates: Replicates, label: str | None = None, client: Any = None
+    ) -> np.ndarray:
         """`contrast` and its standard error in each replicate. NaN where one cannot be fitted."""
+        one = partial(_refitted, self.design, self.target, self.estimator, replicates)
+        return np.array(map_replicates(one, range(len(replicates)), label, self.design, client))
 
-        def one(index: int) -> tuple[float, float]:
-            design = replicates.design(self.design, index)
-            try:
-                _require_rows(design, self.target, self.estimator)
-                fit = self.estimator.fit(design, self.target)
-                contrast = replace(self, design=design, fit=fit).contrast()
-            except Error:
-                return np.nan, np.nan
-            return contrast.value, contrast.std_error
 
-        return np.array(parallel_map(one, range(len(replicates)), label))
+def _refitted(
+    design: Design, target: Target, estimator: Estimator, replicates: Replicates, index: int
+) -> tuple[float, float]:
+    design = replicates.design(design, index)
+    try:
+        _require_rows(design, target, estimator)
+        fit = estimator.fit(design, target)
+        contrast = Study(design, target, estimator, fit, Support()).contrast()
+    except Error:
+        return np.nan, np.nan
+    return contrast.value, contrast.std_error
 
 
 def _in_domain(means: np.ndarray, target: Target) -> np.ndarray:

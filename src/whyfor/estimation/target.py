@@ -9,6 +9,8 @@ import numpy as np
 from whyfor.display import number
 from whyfor.errors import DataError, OptionError, choose, quoted
 from whyfor.learners import Treatment
+from whyfor.partitions import by_rows
+from whyfor.stats.blocks import own_column
 from whyfor.table import Column
 
 SCALES = ("difference", "ratio", "odds_ratio")
@@ -29,6 +31,7 @@ class Population:
     settings: tuple[str, str] | None = None
     """The two arms in words, where there are more than two to choose from."""
 
+    @by_rows
     def gradient(self, probabilities: np.ndarray) -> np.ndarray:
         if self.name != "overlap":
             return self.members(np.arange(probabilities.shape[1]))[None, :].astype(float)
@@ -38,9 +41,11 @@ class Population:
         gradient[:, self.untreated], gradient[:, self.treated] = share**2, (1 - share) ** 2
         return gradient
 
+    @by_rows
     def tilt(self, probabilities: np.ndarray) -> np.ndarray:
         return (self.gradient(probabilities) * probabilities).sum(axis=1)
 
+    @by_rows
     def members(self, arms: np.ndarray) -> np.ndarray:
         """Which rows belong. Those of the overlap population belong only in part."""
         if self.name in ("all", "compliers"):
@@ -49,12 +54,13 @@ class Population:
             return (arms == self.treated) | (arms == self.untreated)
         return arms == getattr(self, self.name)
 
+    @by_rows
     def membership(self, arms: np.ndarray, probabilities: np.ndarray | None = None) -> np.ndarray:
         """How much each row belongs. The overlap population needs the arms' probabilities."""
         if self.name != "overlap":
             return self.members(arms)
         assert probabilities is not None
-        return self.gradient(probabilities)[np.arange(len(arms)), arms]
+        return own_column(self.gradient(probabilities), arms)
 
     def __str__(self) -> str:
         named = {"all": "all rows", "overlap": "rows that could well have had either treatment"}

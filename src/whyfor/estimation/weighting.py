@@ -15,7 +15,7 @@ from whyfor.estimation.propensity import (
 )
 from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.target import Target
-from whyfor.learners import Model, check_model, describe_model
+from whyfor.learners import Covariates, Model, Treatment, check_model, describe_model
 from whyfor.stats.blocks import Blocks, row_products, side_by_side
 from whyfor.stats.inference import Scores
 from whyfor.stats.logistic import LogisticFit, fit_logistic
@@ -41,7 +41,9 @@ class Weighting:
     @property
     def supports(self) -> Supports:
         learnt = self.treatment_model != "linear"
-        return Supports(extrapolation=False, folds=learnt, refits=1 if learnt else 10)
+        return Supports(
+            extrapolation=False, folds=learnt, partitions=True, refits=1 if learnt else 10
+        )
 
     def fit(self, design: Design, target: Target) -> Fit:
         return _WeightingFit(design, target, self.treatment_model)
@@ -92,9 +94,10 @@ def _refuse_unrepresented(design: Design, target: Target, chances: Chances) -> N
     shares = population_shares(design, target.population, chances.arms)
     for setting in target.settings:
         share = shares @ (chances.arms[:, design.treatment.arm_of(setting)] < _NO_CHANCE)
-        if share > _UNREPRESENTED:
+        # Past this share, leaving them out can move the estimate by more than its error.
+        if share > min(_UNREPRESENTED, 0.5 / len(design) ** 0.5):
             raise NoOverlap(
-                f"Of {target.population}, {share:.0%} have no chance of "
+                f"Of {target.population}, {share:.1%} have no chance of "
                 f"{design.treatment.describe(setting)} in the treatment model, as when a level "
                 "occurs in one arm only. Weights alone cannot stand in for them. Use the default "
                 "method, or among='overlap'.",
@@ -103,12 +106,13 @@ def _refuse_unrepresented(design: Design, target: Target, chances: Chances) -> N
 
 
 def _model_observed(design: Design) -> tuple[Blocks, LogisticFit]:
-    def build(rows: slice) -> np.ndarray:
-        basis, lines = design.treatment.basis(rows), design.covariates.standardised(rows)
-        # Each arm gets its own slopes where enough outcomes are missing to fit them.
+    gaps = np.bincount(design.treatment.arms, ~design.observed)
+    # Each arm gets its own slopes where enough outcomes are missing to fit them.
+    by_arm = gaps.sum() >= 10 * len(gaps) * (design.covariates.width + 1)
+
+    def build(rows: slice, covariates: Covariates, treatment: Treatment) -> np.ndarray:
+        basis, lines = treatment.basis(rows), covariates.standardised(rows)
         return side_by_side(basis, row_products(basis, lines) if by_arm else lines)
 
-    gaps = np.bincount(design.treatment.arms, ~design.observed)
-    by_arm = gaps.sum() >= 10 * len(gaps) * (design.covariates.width + 1)
-    features = Blocks(len(design), build)
+    features = Blocks.of(build, design.covariates, design.treatment)
     return features, fit_logistic(features, design.observed, design.weights)

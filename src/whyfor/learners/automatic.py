@@ -11,6 +11,7 @@ from whyfor.learners.additive import Terms, fit_additive
 from whyfor.learners.boosting import Booster, Trees, tree_inputs
 from whyfor.learners.covariates import Covariates, take_rows
 from whyfor.learners.task import Predictor, Task
+from whyfor.learners.treatment import Treatment
 from whyfor.runtime import parallel_map
 from whyfor.stats.blocks import row_slices
 from whyfor.stats.linear import nonnegative_blend
@@ -28,7 +29,8 @@ _FEW_ROWS = 25_000
 class _Candidates:
     """One fold's models. Each candidate is the additive model or a constant, plus trees."""
 
-    task: Task
+    treatment: Treatment | None
+    logistic: bool
     terms: Terms
     coefficients: np.ndarray
     constant: float
@@ -42,15 +44,14 @@ class _Candidates:
         return np.concatenate([self._predict(covariates.like(part)) for part in parts])
 
     def _predict(self, covariates: Covariates) -> np.ndarray:
-        treatment = self.task.treatment
         additive = self.terms.predict(covariates, self.coefficients)
         scores = np.repeat(additive[:, :, None], 1 + len(self.boosted), axis=2)
         for k in range(additive.shape[1]):
-            inputs = tree_inputs(covariates, treatment, slice(None), k)
+            inputs = tree_inputs(covariates, self.treatment, slice(None), k)
             for c, (from_additive, trees) in enumerate(self.boosted, start=1):
                 start = additive[:, k] if from_additive else self.constant
                 scores[:, k, c] = start + trees[k % len(trees)].predict(inputs)
-        return expit(scores) if self.task.is_binary else scores
+        return expit(scores) if self.logistic else scores
 
 
 def fit_automatic(task: Task) -> tuple[np.ndarray, list[Predictor]]:
@@ -100,7 +101,9 @@ def _fit_candidates(task: Task, fold: int, terms: Terms, booster: Booster | None
     constant = float(np.average(task.target[rows], weights=task.weights[rows]))
     if logistic:
         constant = float(np.log((constant + 1e-6) / (1 - constant + 1e-6)))
-    models = _Candidates(task, terms, coefficients, constant, [])
+    # Without its rows, the model is small enough to send to every worker.
+    bare = treatment and treatment.take(np.arange(0))
+    models = _Candidates(bare, logistic, terms, coefficients, constant, [])
     if booster is None:
         return models
 

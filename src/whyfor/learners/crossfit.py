@@ -9,10 +9,11 @@ import numpy as np
 
 from whyfor.errors import DataError, OptionError, choose
 from whyfor.learners.automatic import fit_automatic
-from whyfor.learners.covariates import Covariates
+from whyfor.learners.covariates import Covariates, take_rows
 from whyfor.learners.external import fit_external
 from whyfor.learners.parametric import fit_parametric
 from whyfor.learners.task import Predictor, Task
+from whyfor.partitions import each, keep
 from whyfor.runtime import parallel_map
 from whyfor.stats.blocks import side_by_side
 
@@ -33,11 +34,13 @@ class CrossFit:
 
 
 def cross_fit(model: Model, task: Task) -> CrossFit:
-    folds = range(len(task.fold_rows))
-    if len(folds) < 2 or np.count_nonzero([task.known[rows].any() for rows in task.fold_rows]) < 2:
+    if np.count_nonzero(np.bincount(task.folds, task.known)) < 2:
         raise DataError(
             f"The rows that have {task.name} all lie in one fold. Cross-fitting needs two."
         )
+    if task.sample is not None:
+        return _in_partitions(model, task)
+    folds = range(len(task.fold_rows))
     if model == "auto":
         return _classes_automatically(task) if task.classes else CrossFit(*fit_automatic(task))
     fit = fit_parametric if model == "linear" else partial(fit_external, model)
@@ -52,6 +55,32 @@ def cross_fit(model: Model, task: Task) -> CrossFit:
     return CrossFit(np.concatenate(held_out), predictors)
 
 
+def _in_partitions(model: Model, task: Task) -> CrossFit:
+    """A linear model learns from all rows of the other folds, and any other from their sample."""
+    assert task.sample is not None
+    if model == "linear":
+        folds = np.unique(task.folds)
+        others = (np.flatnonzero(task.known & (task.folds != fold)) for fold in folds)
+        predictors = parallel_map(partial(fit_parametric, task), others, f"Modelling {task.name}")
+    else:
+        sample = task.sample()
+        folds, predictors = np.unique(sample.folds), list(cross_fit(model, sample).predictors)
+    # A fold that the sample lacks is unseen by every model, so any of them serves.
+    own = np.searchsorted(folds[:-1], task.folds)
+    width = predictors[0](task.covariates.like(task.covariates.centre[None])).shape[1]
+    return CrossFit(keep(each(_by_own_model, task.covariates, own, predictors, width)), predictors)
+
+
+def _by_own_model(
+    covariates: Covariates, own: np.ndarray, predictors: Sequence[Predictor], width: int
+) -> np.ndarray:
+    predictions = np.empty((len(own), width), order="F")
+    for model in np.flatnonzero(np.bincount(own)).tolist():
+        rows = np.flatnonzero(own == model)
+        predictions[rows] = predictors[model](covariates.like(take_rows(covariates.matrix, rows)))
+    return predictions
+
+
 def _classes_automatically(task: Task) -> CrossFit:
     """One model for two classes. For more, one for each against the rest."""
 
@@ -60,11 +89,13 @@ def _classes_automatically(task: Task) -> CrossFit:
         return CrossFit(*fit_automatic(replace(task, target=target, classes=0)))
 
     fits = [against_rest(label) for label in range(task.classes == 2, task.classes)]
-    return CrossFit(_normalised([fit.held_out for fit in fits]), [partial(_predict_classes, fits)])
+    by_fold = zip(*(fit.predictors for fit in fits), strict=True)
+    predictors = [partial(_predict_classes, own) for own in by_fold]
+    return CrossFit(_normalised([fit.held_out for fit in fits]), predictors)
 
 
-def _predict_classes(fits: list[CrossFit], new: Covariates) -> np.ndarray:
-    return _normalised([fit.predict(new) for fit in fits])
+def _predict_classes(predictors: Sequence[Predictor], new: Covariates) -> np.ndarray:
+    return _normalised([predict(new) for predict in predictors])
 
 
 def _normalised(chances: list[np.ndarray]) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from whyfor.learners.covariates import Covariates
 from whyfor.learners.task import Predictor, Task
+from whyfor.learners.treatment import Treatment
 from whyfor.stats.blocks import Blocks, row_products, side_by_side
 from whyfor.stats.linear import nested_inverse
 from whyfor.stats.logistic import class_probabilities, expit, fit_logistic
@@ -17,14 +18,8 @@ def fit_parametric(task: Task, rows: np.ndarray) -> Predictor:
     treatment, covariates = task.treatment, task.covariates
     count = 1 if treatment is None else len(treatment.points)
 
-    def build(part: slice) -> np.ndarray:
-        chosen = rows[part]
-        lines = side_by_side(np.ones(len(chosen)), covariates.standardised(chosen))
-        if treatment is None:
-            return lines
-        return side_by_side(lines, row_products(treatment.basis(chosen)[:, 1:], lines))
-
-    features, target, weights = Blocks(len(rows), build), task.target[rows], task.weights[rows]
+    features = Blocks.of(_features, rows, covariates, treatment)
+    target, weights = task.target[rows], task.weights[rows]
     if task.classes:
         fit = fit_logistic(features, target, weights, task.classes)
         return partial(_predict, fit.coefficients, class_probabilities)
@@ -32,10 +27,20 @@ def fit_parametric(task: Task, rows: np.ndarray) -> Predictor:
     if task.is_binary:
         coefficients = fit_logistic(features, target, weights, invert=invert).coefficients
     else:
-        coefficients = invert(features.gram(weights)) @ features.cross(weights * target)
+        gram, moments = features.normal_equations(weights, target)
+        coefficients = invert(gram) @ moments
     slopes = coefficients.reshape(count, -1).T.copy()
     slopes[:, 1:] += slopes[:, :1]
     return partial(_predict, slopes, expit if task.is_binary else np.asarray)
+
+
+def _features(
+    part: slice, rows: np.ndarray, covariates: Covariates, treatment: Treatment | None
+) -> np.ndarray:
+    lines = covariates.lines(rows[part])
+    if treatment is None:
+        return lines
+    return side_by_side(lines, row_products(treatment.basis(rows[part])[:, 1:], lines))
 
 
 def _predict(

@@ -31,6 +31,8 @@ class Task:
     treatment: Treatment | None = None
     """If set, the target also depends on it, and is predicted at each of its points."""
     clusters: np.ndarray | None = None
+    sample: Callable[[], "Task"] | None = None
+    """For rows in partitions, which stay in the table's order: the task on a bounded sample."""
 
     @cached_property
     def dependence(self) -> float:

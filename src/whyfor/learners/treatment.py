@@ -15,6 +15,7 @@ import numpy as np
 from whyfor.errors import DataError, listing
 from whyfor.learners.covariates import Rows
 from whyfor.learners.doses import DoseCurve
+from whyfor.partitions import bounded, by_rows, is_partitioned, lookup
 from whyfor.stats.blocks import row_products, side_by_side
 from whyfor.table import Column
 
@@ -36,7 +37,7 @@ class Treatment:
     def of(cls, columns: Sequence[Column], curved: bool) -> "Treatment":
         values = side_by_side(*(column.values for column in columns))
         discrete = [j for j, column in enumerate(columns) if column.kind == "category"]
-        arms, first_rows = np.zeros(len(values), np.intp), np.zeros((1, 0))
+        arms, first_rows = np.zeros_like(columns[0].values, np.intp), np.zeros((1, 0))
         for j in discrete:
             size = len(columns[j].levels)
             pairs = arms * size + values[:, j].astype(np.intp)
@@ -48,7 +49,7 @@ class Treatment:
                 )
             arms = pairs if len(used) == used[-1] + 1 else np.searchsorted(used, pairs)
             first_rows = np.column_stack([first_rows[used // size], used % size])
-        doses = [column.values for column in columns if column.kind != "category"]
+        doses = [bounded(column.values) for column in columns if column.kind != "category"]
         count = _knot_count(len(values), len(doses), len(first_rows)) if curved else 2
         curves = tuple(DoseCurve.of(dose, count, adaptive=len(doses) == 1) for dose in doses)
         if len(first_rows) * np.prod([len(curve.points) for curve in curves]) > _MAX_POINTS:
@@ -58,6 +59,10 @@ class Treatment:
             )
         bare = tuple(replace(column, values=np.empty(0)) for column in columns)
         return cls(bare, values, arms, first_rows, curves)
+
+    @property
+    def is_partitioned(self) -> bool:
+        return is_partitioned(self.values)
 
     @property
     def name(self) -> str:
@@ -86,6 +91,7 @@ class Treatment:
             raise DataError(f"No row has {self.describe(setting)}. Choose another contrast.")
         return int(matches[0])
 
+    @by_rows
     def basis(self, rows: Rows = slice(None)) -> np.ndarray:
         return self._basis(self.arms[rows], self.values, rows)
 
@@ -111,7 +117,7 @@ class Treatment:
         return side_by_side(*parts).astype(float)
 
     def take(self, rows: Rows) -> "Treatment":
-        return replace(self, values=self.values[rows], arms=self.arms[rows])
+        return replace(self, values=lookup(self.values, rows), arms=lookup(self.arms, rows))
 
     def labels(self, setting: np.ndarray) -> tuple[object, ...]:
         return tuple(column.label(x) for column, x in zip(self.columns, setting, strict=True))

@@ -6,8 +6,10 @@ and a reduction runs it in one pass. Given plain arrays, each function here just
 
 from whyfor.partitions.array import Partitioned, unpartitioned
 from whyfor.partitions.operations import (
+    bounded,
     by_rows,
     each,
+    every_row,
     gather,
     keep,
     lookup,
@@ -22,8 +24,10 @@ from whyfor.partitions.plan import is_partitioned
 
 __all__ = [
     "Partitioned",
+    "bounded",
     "by_rows",
     "each",
+    "every_row",
     "gather",
     "is_partitioned",
     "keep",

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -125,9 +125,9 @@ class Partitioned(Deferred, NDArrayOperatorsMixin):
             return Partitioned.of(partial(function, **options), arguments)
         if function is np.bincount:
             return reduced(partial(np.bincount, **options), arguments, _add_padded)
-        if (own := getattr(self, function.__name__, None)) is None:
+        if not hasattr(self, name := function.__name__):
             raise unpartitioned()
-        return own(*arguments[1:], **options)
+        return getattr(self, name)(*arguments[1:], **options)
 
     def astype(self, dtype: Any) -> "Partitioned":
         return Partitioned.of(np.asarray, (self, dtype))
@@ -155,12 +155,18 @@ class Partitioned(Deferred, NDArrayOperatorsMixin):
         return int((self != 0).sum())
 
     def mean(self, axis: int | None = None) -> Any:
-        if axis or (axis is None and self.ndim > 1):
-            raise unpartitioned()
-        return self.sum(axis) / len(self)
+        if axis:
+            return Partitioned.of(np.mean, (self, axis))
+        return self.sum(axis) / (len(self) if axis == 0 else np.prod(self.shape))
 
     def std(self, axis: int | None = None) -> Any:
         return np.sqrt(((self - self.mean(axis)) ** 2).mean(axis))
+
+    def nanmean(self) -> Any:
+        return self[self == self].mean()
+
+    def nanstd(self) -> Any:
+        return self[self == self].std()
 
     def ptp(self) -> Any:
         return self.max() - self.min()
@@ -169,10 +175,10 @@ class Partitioned(Deferred, NDArrayOperatorsMixin):
         found = reduced(order.distinct, (self,), order.merge_distinct)
         return found if return_counts else found[0]
 
-    def quantile(self, shares: Any, method: str) -> Any:
+    def quantile(self, shares: Any, method: Literal["nearest", "lower"]) -> Any:
         """Exact, for the methods that give one of the values."""
         places = np.multiply(shares, len(self) - 1)
-        ranks = {"nearest": np.around, "lower": np.floor}[method](places)
+        ranks = np.around(places) if method == "nearest" else np.floor(places)
         return order.at_ranks(lambda term, combine: reduced(term, (self,), combine), ranks)
 
 
@@ -222,8 +228,9 @@ def _add_padded(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.concatenate([shorter + longer[: len(shorter)], longer[len(shorter) :]])
 
 
-def unpartitioned(what: str = "This step") -> DataError:
+def unpartitioned(what: str = "This step", instead: str = "") -> DataError:
     return DataError(
-        f"{what} needs all the rows at once, so it cannot run on a Dask frame. Pass "
-        "data.compute(), or a sample such as data.sample(frac=0.01).compute()."
+        f"{what} needs all the rows at once, so it cannot run on a Dask frame. "
+        f"{instead + ' Or pass' if instead else 'Pass'} data.compute(), or a sample such as "
+        "data.sample(frac=0.01).compute()."
     )

@@ -14,6 +14,8 @@ from whyfor.runtime import generator
 Value = TypeVar("Value")
 Arguments = ParamSpec("Arguments")
 
+SAMPLE_ROWS = 250_000
+
 
 def each(function: Callable[..., Value], *arguments: Any) -> Value:
     """`function(*arguments)`, which has a row for each row of its first partitioned argument.
@@ -74,14 +76,35 @@ def keep(values: Value) -> Value:
     return values
 
 
-def gather(*arrays: Any) -> list[Any]:
-    """These arrays in memory, in one pass. The caller answers for their size."""
-    wanted = deferred_in(arrays)
-    if not wanted:
-        return list(arrays)
-    found = per_partition(lambda *chunks: chunks, *wanted)
-    whole = {id(one): np.concatenate(chunks) for one, *chunks in zip(wanted, *found, strict=True)}
-    return list(substituted(arrays, lambda one: whole[id(one)]))
+def gather(
+    *values: Any, rows: np.ndarray | slice = slice(None), order: np.ndarray | slice = slice(None)
+) -> list[Any]:
+    """The values with these `rows` of their partitioned arrays in memory, and then in `order`.
+
+    It takes one pass. The caller answers for the size.
+    """
+    if not (wanted := deferred_in(values)):
+        return list(values)
+    found = per_partition(lambda *chunks: chunks, *(array[rows] for array in wanted))
+    whole = {
+        id(array): np.asfortranarray(np.concatenate(chunks)[order])
+        for array, *chunks in zip(wanted, *found, strict=True)
+    }
+    return list(substituted(values, lambda array: whole[id(array)]))
+
+
+def bounded(values: np.ndarray) -> np.ndarray:
+    """Values in memory to choose settings by: of too many in partitions, a sample and both ends."""
+    if not is_partitioned(values) or len(values) <= SAMPLE_ROWS:
+        return gather(values)[0]
+    (some,) = gather(values, rows=tickets(values, 0, "bounded") < SAMPLE_ROWS / len(values))
+    return np.r_[some, values.min(), values.max()]
+
+
+@by_rows
+def every_row(like: np.ndarray) -> np.ndarray:
+    """The index that picks all the rows of any array beside `like`."""
+    return np.arange(len(like))
 
 
 def spread(values: np.ndarray, like: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """A Dask frame, and passes over its partitions."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -10,6 +9,7 @@ from zlib import crc32
 import numpy as np
 
 from whyfor.errors import DataError
+from whyfor.partitions.cluster import machine_memory, workers_memory
 from whyfor.partitions.plan import Chunks, Deferred, Plan, Program
 from whyfor.runtime import as_worker
 
@@ -20,15 +20,6 @@ _SHARE_OF_MEMORY = 0.125
 _FINGERPRINT_ROWS = 16
 
 Combine = Callable[[Any, Any], Any]
-
-
-def machine_memory() -> int:
-    """Bytes of memory here, or of the container where Dask is installed to tell."""
-    try:
-        from distributed.system import MEMORY_LIMIT
-    except ImportError:
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return int(MEMORY_LIMIT)
 
 
 class Source:
@@ -42,7 +33,8 @@ class Source:
         self.anchor = next(iter(self.empty.select_dtypes("number").columns), frame.columns[0])
         self._fingerprints: dict[Any, int] = {}
         self._projections: dict[frozenset[Any], list[Any]] = {}
-        memory, self._spills = _cluster_memory()
+        on_workers = workers_memory()
+        memory, self._spills = on_workers or machine_memory(), on_workers is not None
         sizes = self._sizes()
         if 8 * sum(sizes) * len(frame.columns) < _SHARE_OF_MEMORY * memory:
             with _stable_partitions():
@@ -130,17 +122,6 @@ def _stable_partitions() -> Any:
     import dask
 
     return dask.config.set({"optimization.tune.active": False})
-
-
-def _cluster_memory() -> tuple[float, bool]:
-    """The bytes to be had, and whether they belong to workers."""
-    try:
-        from distributed import default_client
-
-        workers = default_client().scheduler_info(n_workers=-1)["workers"].values()
-    except (ImportError, ValueError):
-        return machine_memory(), False
-    return sum(worker["memory_limit"] or 0 for worker in workers) or machine_memory(), True
 
 
 def _run(shared: _Box, counts: Chunks, frame: Any, *inputs: Chunks) -> list[Any]:

@@ -5,7 +5,7 @@ from itertools import islice
 
 from whyfor.errors import Error, listing
 from whyfor.estimation import Effect, Estimator
-from whyfor.estimation.registry import resolve
+from whyfor.estimation.registry import require_partitions, resolve
 from whyfor.estimation.study import Study
 from whyfor.identification import Adjustment, Estimand, FrontDoor, Identifier, Instrument
 from whyfor.identification.adjustment import Criterion
@@ -137,6 +137,7 @@ def _answer(
     if effect.among == "compliers" and route.strategy != "instrument":
         target = replace(target, population=replace(target.population, name="all"))
     try:
+        require_partitions(estimator, route.strategy, study.design.is_partitioned)
         design = suited_to(estimator, design_for(route, effect))
         answer = Answer.of(Study.run(design, target, estimator))
     except Error:

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whyfor.estimation import Effect
+from whyfor.estimation import Design, Effect
 from whyfor.estimation.propensity import arm_weights
+from whyfor.learners import Covariates
 from whyfor.refutation.protocol import EffectCheck, Trial
 from whyfor.refutation.result import Refutation, Verdict
+from whyfor.stats.blocks import Blocks, side_by_side
 from whyfor.stats.inference import Scores
 
 _MATERIAL_GAP = 0.1
@@ -34,37 +36,53 @@ class Balance(EffectCheck):
         return super().objection(effect)
 
     def examine(self, effect: Effect, trial: Trial) -> Refutation:
-        study, covariates = effect.study, effect.study.design.covariates
+        study, design = effect.study, effect.study.design
         assert study.fit.balancing is not None
-        design, settings = study.design, study.target.settings
-        after = arm_weights(design, settings, study.fit.balancing)
-        before = arm_weights(design, settings, design.observed)
-        before /= before.sum(axis=0)
-        gaps = []
-        for label, column in zip(covariates.labels, covariates.matrix.T, strict=True):
-            centred = column - column @ before.mean(axis=1)
-            terms = {label: centred}
-            if np.any((column > column.min()) & (column < column.max())):
-                terms[f"the spread of {label}"] = np.abs(centred)
-            for name, values in terms.items():
-                raw = values @ before
-                spread = np.sqrt(np.mean(values**2 @ before - raw**2).clip(0))
-                values = values / spread if spread > 1e-9 * np.abs(values).max() else 0 * values
-                means = Scores.of_means(values[:, None], after)
-                gap = study.wald(np.diff(means.values)[0], means.influence @ [-1, 1])
-                gaps.append((name, float(np.diff(values @ before)[0]), gap))
-        material = [one for one in gaps if abs(one[2].value) > _MATERIAL_GAP]
-        p_value = min([1.0, *(gap.p_value * len(gaps) for _, _, gap in material)])
-        clear = [one for one in material if one[2].p_value * len(gaps) < trial.level]
-        name, raw_gap, gap = max(clear or gaps, key=lambda one: abs(one[2].value))
+        before, after = (
+            (arms := arm_weights(design, study.target.settings, weights)) / arms.sum(axis=0)
+            for weights in (design.observed, study.fit.balancing)
+        )
+        names, terms = _terms(design, before @ [0.5, 0.5])
+        raw, squares, weighted = terms.sum(
+            lambda x, before, after: (x.T @ before, (x * x).T @ before, x.T @ after), before, after
+        )
+        spread = np.sqrt(np.mean(squares - raw**2, axis=1).clip(0))
+        scale = np.where(spread > 1e-7, spread, np.inf)
+        raw_gaps, gaps = (np.diff(means)[:, 0] / scale for means in (raw, weighted))
+
+        def p_of(term: int) -> float:
+            means = Scores.of_means(terms.map(lambda block: block[:, [term]]), after)
+            return (
+                len(gaps) * study.wald(np.diff(means.values)[0], means.influence @ [-1, 1]).p_value
+            )
+
+        material = {term: p_of(term) for term, gap in enumerate(gaps) if abs(gap) > _MATERIAL_GAP}
+        p_value = min([1.0, *material.values()])
+        clear = [term for term, p in material.items() if p < trial.level]
+        worst = max(clear or range(len(gaps)), key=lambda term: abs(gaps[term]))
         verdict: Verdict = "not refuted"
         finding = (
-            f"The largest gap left is {abs(gap.value):.2f} standard deviations, in {name} "
-            f"({abs(raw_gap):.2f} before weighting)"
+            f"The largest gap left is {abs(gaps[worst]):.2f} standard deviations, in "
+            f"{names[worst]} ({abs(raw_gaps[worst]):.2f} before weighting)"
         )
         if clear:
             verdict = "inconclusive" if study.fit.has_outcome_model else "refuted"
         elif material:
             finding += ", which chance can explain"
-        table = [{"term": n, "before": raw, "after": gap.value} for n, raw, gap in gaps]
+        rows = zip(names, raw_gaps.tolist(), gaps.tolist(), strict=True)
+        table = [{"term": name, "before": raw, "after": gap} for name, raw, gap in rows]
         return self.result(verdict, f"{finding}.", p_value, gaps=table)
+
+
+def _terms(design: Design, shares: np.ndarray) -> tuple[list[str], Blocks]:
+    """Each covariate, and then for those with over two values the distance from their mean."""
+    labels, sample = design.covariates.labels, design.sample.covariates.matrix
+    graded = np.flatnonzero(((sample > sample.min(axis=0)) & (sample < sample.max(axis=0))).any(0))
+    centre = design.covariates.with_intercept().cross(shares)[1:]
+
+    def build(rows: slice, covariates: Covariates) -> np.ndarray:
+        centred = covariates.standardised(rows) - centre
+        return side_by_side(centred, np.abs(centred[:, graded]))
+
+    names = [*labels, *(f"the spread of {labels[j]}" for j in graded)]
+    return names, Blocks.of(build, design.covariates)

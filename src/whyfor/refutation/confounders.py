@@ -7,7 +7,9 @@ import numpy as np
 
 from whyfor.errors import listing
 from whyfor.estimation import Design, Target
+from whyfor.learners import Covariates, Treatment
 from whyfor.learners.additive import Terms
+from whyfor.partitions import tickets
 from whyfor.refutation.bias import Strength
 from whyfor.stats.blocks import Blocks, side_by_side
 from whyfor.stats.logistic import expit
@@ -26,27 +28,25 @@ class WorkingModel:
 
     def __init__(self, design: Design, settings: np.ndarray, curved: bool) -> None:
         self._design, covariates = design, design.covariates
-        self._terms = Terms.of(covariates) if curved else None
+        self._terms = Terms.of(design.sample.covariates) if curved else None
         sources = list(covariates.sources)
         if self._terms and (len(sources) + len(self._terms.bent)) * _ROWS_FOR_A_TERM > len(design):
             self._terms = None
         sources += [sources[j] for j in self._terms.bent] if self._terms else []
-        self._sample = slice(None, None, 1 + len(design) // _CURVED_ROWS if self._terms else 1)
         self._leading = len(design.treatment.points)
         self._blocks: dict[str, list[int]] = {}
         for place, source in enumerate(sources, start=self._leading):
             self._blocks.setdefault(source, []).append(place)
 
-        self._outcome = np.nan_to_num(design.outcome - np.nanmean(design.outcome))
-        weights = design.weights * design.observed
-        self._features = self._features_of(self._sample)
-        self._shares = shares = weights[self._sample] / weights[self._sample].sum()
-        outcome, gram = self._outcome[self._sample], self._features.gram(shares)
+        self._origin, fitted = np.nanmean(design.outcome), design.sample if self._terms else design
+        self._some = slice(None, None, 1 + len(fitted) // _CURVED_ROWS if self._terms else None)
+        self._features = self._features_of(fitted, self._some)
+        outcome = np.nan_to_num(fitted.outcome[self._some] - self._origin)
+        weights = (fitted.weights * fitted.observed)[self._some]
+        self._shares = shares = weights / weights.sum()
+        gram, moments = self._features.normal_equations(shares, outcome)
         self._inverse = np.linalg.inv(gram + _RIDGE * np.eye(len(gram)))
-        self._gram, self._coefficients = (
-            gram,
-            self._inverse @ self._features.cross(shares * outcome),
-        )
+        self._gram, self._coefficients = gram, self._inverse @ moments
         self._blocks |= self._stand_ins(sources)
         contrast = np.zeros(len(gram))
         contrast[: self._leading] = np.diff(design.treatment.basis_at(settings), axis=0)
@@ -71,7 +71,8 @@ class WorkingModel:
 
         The chances without it come from projecting the log odds on the other covariates.
         """
-        treated = chances[self._sample, 1].clip(1e-6, 1 - 1e-6)
+        treated = self._design.sampled(chances[:, 1]) if self._terms else chances[:, 1]
+        treated = np.clip(treated[self._some], 1e-6, 1 - 1e-6)
         log_odds, shares, leading = np.log(treated / (1 - treated)), self._shares, self._leading
         # The treatment's columns sum to one, so together they serve as the intercept.
         merge = np.eye(len(self._gram))[:, leading - 1 :]
@@ -81,7 +82,7 @@ class WorkingModel:
         slopes = inverse @ merge.T @ self._features.cross(shares * log_odds)
 
         def mean_square(odds: np.ndarray) -> float:
-            chance = expit(odds).clip(1e-3, 1 - 1e-3)
+            chance = np.clip(expit(odds), 1e-3, 1 - 1e-3)
             tilt = target.population.tilt(side_by_side(1 - chance, chance))
             return float(shares @ (tilt**2 / (chance * (1 - chance))) / (shares @ tilt) ** 2)
 
@@ -95,17 +96,20 @@ class WorkingModel:
             found[source] = replace(strength, treatment=max(0.0, 1 - without / full))
         return found
 
-    def simulate(self, strength: Strength, sign: float, random: np.random.Generator) -> np.ndarray:
+    def simulate(self, strength: Strength, sign: float, seed: int) -> np.ndarray:
         """A confounder with just these shares, whose omission adds a bias of this `sign`."""
-        design, features = self._design, self._features_of(slice(None))
+        from scipy.special import ndtri
+
+        design, features = self._design, self._features_of(self._design, slice(None))
         shares = design.weights * design.observed / (design.weights @ design.observed)
 
         def unit(values: np.ndarray) -> np.ndarray:
             return values / max(math.sqrt(shares @ values**2), 1e-300)
 
         surprise = unit(features.times(self._direction))
-        residuals = unit((self._outcome - features.times(self._coefficients)) * design.observed)
-        noise = random.standard_normal(len(design))
+        errors = design.outcome - self._origin - features.times(self._coefficients)
+        residuals = unit(np.nan_to_num(errors))
+        noise = ndtri(tickets(design.outcome, seed, "confounder") + 1e-300)
         noise -= features.times(self._inverse @ features.cross(shares * noise))
         noise = unit(noise - residuals * (shares @ (noise * residuals)))
         rest = sign * math.sqrt(strength.outcome) * residuals
@@ -130,15 +134,15 @@ class WorkingModel:
             for names in sets
         }
 
-    def _features_of(self, chosen: slice) -> Blocks:
-        design, terms = self._design, self._terms
-        rows = range(len(design))[chosen]
+    def _features_of(self, design: Design, chosen: slice) -> Blocks:
+        terms = self._terms
 
-        def build(part: slice) -> np.ndarray:
-            some = slice(rows[part].start, rows[part].stop, rows.step)
-            basis = design.treatment.basis(some)
+        def build(rows: slice, covariates: Covariates, treatment: Treatment) -> np.ndarray:
             if terms is None:
-                return side_by_side(basis, design.covariates.standardised(some))
-            return side_by_side(basis, terms.features(design.covariates, some, None)[:, 1:])
+                return side_by_side(treatment.basis(rows), covariates.standardised(rows))
+            return side_by_side(
+                treatment.basis(rows), terms.features(covariates, rows, None)[:, 1:]
+            )
 
-        return Blocks(len(rows), build)
+        covariates = design.covariates.like(design.covariates.matrix[chosen])
+        return Blocks.of(build, covariates, design.treatment.take(chosen))

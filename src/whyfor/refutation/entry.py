@@ -71,24 +71,33 @@ Checks = str | Check | Iterable[str | Check] | None
 
 
 def refute(
-    effect: Estimate | SCM, checks: Checks = None, *, simulations: int | None = None, seed: int = 0
+    effect: Estimate | SCM,
+    checks: Checks = None,
+    *,
+    simulations: int | None = None,
+    seed: int = 0,
+    client: Any = None,
 ) -> Refutations:
     """Try to break an estimate. Together the checks refute at most 5% of sound analyses.
 
     `checks` are names or settings objects; by default, a set that suits the estimate.
     `simulations` is the number of replicates for each check that re-estimates: by default 100
     where that is cheap. Otherwise a named check gets a few, and one of the default set gets one.
-    A fitted `SCM` has checks of its own.
+    With a Dask `client`, its workers share those refits. A fitted `SCM` has checks of its own.
     """
     if isinstance(effect, SCM):
-        if checks is not None or simulations is not None:
-            raise OptionError("An SCM has one set of checks. Leave out checks= and simulations=.")
+        if not (checks is simulations is client is None):
+            raise OptionError(
+                "An SCM has one set of checks. Leave out checks=, simulations= and client=."
+            )
         return refute_model(effect, seed=seed)
     if not isinstance(effect, Estimate):
         raise OptionError(f"refute takes what estimate returns, not {type(effect).__name__}.")
     chosen = resolve_checks(default_checks(effect) if checks is None else checks, simulations)
     generator(seed, "checks")  # Refuses a bad seed, even if no check draws from it.
-    trial = Trial(FALSE_ALARM_RATE / max(len(chosen), 1), simulations, seed, checks is None)
+    if client is not None and not hasattr(client, "scatter"):
+        raise OptionError(f"client takes a dask.distributed.Client, not {client!r}.")
+    trial = Trial(FALSE_ALARM_RATE / max(len(chosen), 1), simulations, seed, checks is None, client)
     with serial_blas():
         results = tuple(check.run(effect, trial) for check in chosen)
     if checks is None:

@@ -1,6 +1,7 @@
 """The independences that an estimate's graph implies, and their tests on its rows."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations, islice
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from whyfor.errors import DataError
 from whyfor.estimation import Effect
+from whyfor.estimation.profiles import has_many_levels
 from whyfor.estimation.roles import as_covariates
 from whyfor.graph import Graph, Independence
 from whyfor.graph.paths import Separators
@@ -16,6 +18,7 @@ from whyfor.learners import Task, cross_fit
 from whyfor.stats.conditioning import Variable
 from whyfor.stats.independence import Dependence, IndependenceTests
 from whyfor.table import Column
+from whyfor.table.column import take_columns
 
 # A partial correlation this small explains 0.04% of a variance. No graph is that exact.
 MARGIN = 0.02
@@ -61,16 +64,20 @@ class Evidence:
     """
 
     def __init__(self, effect: Effect, claims: Sequence[Independence], most: int) -> None:
-        design = effect.study.design
+        whole, design = effect.study.design, effect.study.design.sample
         self._design, self._sample = design, slice(None, None, -(-len(design) // most))
-        self._columns: dict[str, Column] = {}
         named = [name for claim in claims for name in (claim.x, claim.y, *claim.given)]
+        columns = []
         for name in dict.fromkeys([*named, *effect.estimand.treatments, effect.estimand.outcome]):
-            try:
-                column = effect.table.column(name).take(design.rows[self._sample])
-            except DataError:
-                continue
-            self._columns[name] = column
+            with suppress(DataError):
+                columns.append(effect.table.column(name))
+        rows: np.ndarray | slice = design.rows[self._sample]
+        if whole.is_partitioned:
+            columns = whole.sampled(
+                [replace(one, values=one.values[whole.rows]) for one in columns]
+            )
+            rows = self._sample
+        self._columns = {column.name: column for column in take_columns(columns, rows)}
         self.rows = len(design.rows[self._sample])
         self._gappy = {name for name, column in self._columns.items() if column.missing.any()}
         self._place = {name: place for place, name in enumerate(self._columns)}
@@ -101,7 +108,7 @@ class Evidence:
         kept = self._complete(names)
         columns = [self._columns[name].take(kept) for name in names]
         variables = list(map(_variable, columns))
-        if all(variable.levels for variable in variables[2:]):
+        if all(one.levels for one in variables[2:]) or any(map(has_many_levels, columns[2:])):
             return None
         design, sample = self._design, self._sample
         try:

@@ -39,7 +39,7 @@ class NegativeControl(EffectCheck):
                 f"{control.name} is part of the analysis, so it cannot be a negative control. "
                 "Name another column, or take this one out of the graph."
             )
-        if len(control.levels) > 2 or len(np.unique(control.values[~control.missing])) < 2:
+        if len(control.levels) > 2 or control.few_values(1) is not None:
             raise DataError(
                 f"The negative control {control.name} must be a number that varies, or have two "
                 "levels. Recode it."

@@ -1,17 +1,22 @@
 """Outcomes that resemble the user's, but in which the effect is known."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from whyfor.errors import Error
-from whyfor.estimation import Effect, Estimator
+from whyfor.estimation import Design, Effect, Estimator
+from whyfor.estimation.overlap import Support
 from whyfor.estimation.regression import RegressionFit
+from whyfor.estimation.replicates import map_replicates
 from whyfor.estimation.study import Study
+from whyfor.learners import Covariates
 from whyfor.learners.additive import Terms, fit_additive
-from whyfor.refutation.refitting import refit, suited_to
-from whyfor.refutation.simulation import independent_units
-from whyfor.runtime import generator, parallel_map
+from whyfor.partitions import each, keep, lookup, tickets
+from whyfor.refutation.refitting import suited_to
+from whyfor.runtime import generator
 from whyfor.stats.inference import two_sided_p
 from whyfor.stats.logistic import expit
 
@@ -51,18 +56,23 @@ class World:
     """
 
     def __init__(self, effect: Effect, planted: float, seed: int) -> None:
-        study, design = effect.study, effect.study.design
-        target = replace(study.target, scale="difference")
-        self._study, self._seed = replace(study, target=target), seed
+        design, sample = effect.study.design, effect.study.design.sample
+        self._design, self._seed = design, seed
+        self._target = target = replace(effect.study.target, scale="difference")
         treatment, self._binary = design.treatment, design.has_binary_outcome
         self._scale = float(np.nanstd(design.outcome))
         centre, scale = (0.0, 1.0) if self._binary else (np.nanmean(design.outcome), self._scale)
-        outcome, terms = (design.outcome - centre) / scale, Terms.of(design.covariates, treatment)
-        rows = np.flatnonzero(design.observed)[:: 1 + len(design) // _FITTED_ROWS]
+        terms = Terms.of(sample.covariates, sample.treatment)
+        outcome = (sample.outcome - centre) / scale
+        rows = np.flatnonzero(sample.observed)[:: 1 + len(sample) // _FITTED_ROWS]
         fit = fit_additive(
-            terms, design.covariates, outcome, design.weights, rows, self._binary, treatment
+            terms, sample.covariates, outcome, sample.weights, rows, self._binary, sample.treatment
         )
-        fitted = terms.predict(design.covariates, fit) * scale + centre
+
+        def predict(rows: Covariates) -> np.ndarray:
+            return terms.predict(rows, fit) if len(rows) else np.empty((0, len(terms.levels)))
+
+        fitted = keep(each(predict, design.covariates)) * scale + centre
         self._noise = design.outcome - (fitted * treatment.basis()).sum(axis=1)
         baseline = fitted @ treatment.basis_at(target.settings[:1])[0]
         start, end = target.settings
@@ -82,22 +92,30 @@ class World:
         self._means, self.truth = baseline + whole * exposure, planted
 
     def outcome(self, run: int) -> np.ndarray:
-        design, random = self._study.design, generator(self._seed, "outcomes", run)
+        design = self._design
         if self._binary:
-            return np.where(design.observed, random.random(len(design)) < self._means, np.nan)
-        units, count = independent_units(design)
-        signs = 2 * random.integers(0, 2, count, np.int8) - 1
-        return self._means + self._noise * (signs if units is None else signs[units])
+            events = tickets(design.outcome, self._seed, "outcomes", run) < self._means
+            return np.where(design.observed, events, np.nan)
+        if design.clusters is None:
+            draws = tickets(design.outcome, self._seed, "outcomes", run)
+        else:
+            random = generator(self._seed, "outcomes", run)
+            draws = lookup(random.random(design.clusters.max() + 1), design.clusters)
+        return self._means + np.where(draws < 0.5, -self._noise, self._noise)
 
-    def recover(self, estimator: Estimator, runs: int | None) -> Recovery | None:
+    def _study(self, design: Design, estimator: Estimator, run: int) -> Study | None:
+        design = replace(design, outcome=self.outcome(run))
+        try:
+            return Study(
+                design, self._target, estimator, estimator.fit(design, self._target), Support()
+            )
+        except Error:
+            return None
+
+    def recover(self, estimator: Estimator, runs: int | None, client: Any) -> Recovery | None:
         """None if the estimator mostly fails on these outcomes."""
-        study = replace(self._study, design=suited_to(estimator, self._study.design))
-
-        def one(run: int) -> Study | None:
-            try:
-                return refit(study, replace(study.design, outcome=self.outcome(run)), estimator)
-            except Error:
-                return None
+        design = suited_to(estimator, self._design)
+        one = partial(self._study, design, estimator)
 
         def summary(fitted: Study | None) -> tuple[float, float]:
             wald = fitted and fitted.contrast()
@@ -106,14 +124,15 @@ class World:
         first = one(0)
         if first and type(first.fit) is RegressionFit and not self._binary:
             # A linear regression is a weighted sum of outcomes, so one fit serves every run.
-            weights = np.asarray(first.fit.implied_weights()) / (study.target.per or 1)
+            implied = first.fit.implied_weights()
+            assert implied is not None
+            weights = keep(implied / (self._target.per or 1))
             outcomes = map(self.outcome, range(runs or _SHORTCUT_RUNS))
-            seen = np.flatnonzero(weights)
-            values = np.array([weights[seen] @ outcome[seen] for outcome in outcomes])
+            values = np.array([weights @ np.nan_to_num(outcome) for outcome in outcomes])
             errors = np.full(len(values), summary(first)[1])
         else:
-            later = range(1, runs or estimator.supports.refits)
-            others = parallel_map(lambda run: summary(one(run)), later, "Simulating outcomes")
+            later, label = range(1, runs or estimator.supports.refits), "Simulating outcomes"
+            others = map_replicates(lambda run: summary(one(run)), later, label, design, client)
             values, errors = np.array([summary(first), *others]).T
         fitted = np.isfinite(values)
         if fitted.sum() <= len(values) / 2:

@@ -1,17 +1,17 @@
 """Shuffle the treatment, or the instrument, so that it can have no effect."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from whyfor.errors import Error
-from whyfor.estimation import Design, Effect
-from whyfor.estimation.replicates import Change, Replicates
+from whyfor.estimation import Design, Effect, Estimator, Target
+from whyfor.estimation.replicates import Change, Replicates, map_replicates
 from whyfor.estimation.study import Study
 from whyfor.refutation.protocol import Trial
 from whyfor.refutation.result import Refutation, Verdict
 from whyfor.refutation.simulation import SimulationCheck, independent_units
-from whyfor.runtime import generator, parallel_map
 from whyfor.stats.blocks import side_by_side
 
 
@@ -45,16 +45,11 @@ class Placebo(SimulationCheck):
         # is that the method no longer claims an effect.
         study = effect.study
         count = trial.simulations or study.estimator.supports.refits
-        replicates = self.replicates(study.design, count, generator(trial.seed, self.name))
-
-        def p_value(index: int) -> float:
-            design = replicates.design(study.design, index)
-            try:
-                return Study.run(design, study.target, study.estimator).uncertainty().p_value
-            except Error:
-                return np.nan
-
-        p_values = np.array(parallel_map(p_value, range(count), "Checking placebo"))
+        design, replicates = study.design, self.drawn(study.design, count, trial)
+        one = partial(_p_value, design, study.target, study.estimator, replicates)
+        p_values = np.array(
+            map_replicates(one, range(count), "Checking placebo", design, trial.client)
+        )
         p_values, change = p_values[np.isfinite(p_values)], "With the instrument shuffled"
         if len(p_values) <= count / 2:
             failed = f"{count - len(p_values)} of {count} runs could not be fitted"
@@ -67,3 +62,12 @@ class Placebo(SimulationCheck):
             f"{len(p_values)} run{'s' * (len(p_values) > 1)}; chance gives one in twenty."
         )
         return self.result(verdict, finding, combined, p_values=p_values)
+
+
+def _p_value(
+    design: Design, target: Target, estimator: Estimator, replicates: Replicates, index: int
+) -> float:
+    try:
+        return Study.run(replicates.design(design, index), target, estimator).uncertainty().p_value
+    except Error:
+        return np.nan

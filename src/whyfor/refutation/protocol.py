@@ -20,6 +20,8 @@ class Trial:
     seed: int
     is_routine: bool = False
     """Whether the check runs unasked, in the default set, and so should be brief."""
+    client: Any = None
+    """A Dask client whose workers take the refits."""
 
 
 @runtime_checkable

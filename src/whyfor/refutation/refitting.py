@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from whyfor.display import number
 from whyfor.errors import DataError
 from whyfor.estimation import Design, Effect, Estimator
-from whyfor.estimation.roles import as_covariates, treatment_columns
+from whyfor.estimation.profiles import adjusted_for
+from whyfor.estimation.roles import treatment_columns
 from whyfor.estimation.study import Study
 from whyfor.identification import Estimand
 from whyfor.learners import Treatment
+from whyfor.partitions import keep
 from whyfor.stats.inference import Wald, two_sided_p
-from whyfor.table import Column, Encoder
+from whyfor.table import Column
+from whyfor.table.column import take_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +30,10 @@ class Answer:
 
     @classmethod
     def of(cls, study: Study) -> "Answer":
-        return cls(study, *study.scores())
+        value, influence = study.scores()
+        return cls(study, value, keep(influence))
 
-    @property
+    @cached_property
     def wald(self) -> Wald:
         return self.study.wald(self.value, self.influence)
 
@@ -54,7 +59,7 @@ def rounding(study: Study, value: float) -> float:
     """The only error left in an estimate when the outcome has no noise, even if it is zero."""
     if study.target.scale != "difference":
         return 1e-9 * abs(value) + 1e-12
-    largest = float(np.nanmax(np.abs(study.design.outcome)))
+    largest = float(np.fmax.reduce(np.abs(study.design.outcome)))
     return 1e-9 * abs(value) + 1e-12 * largest / abs(study.target.per or 1)
 
 
@@ -82,20 +87,15 @@ def design_for(estimand: Estimand, effect: Effect) -> Design:
     design = effect.study.design
 
     def read(names: Sequence[str]) -> tuple[Column, ...]:
-        columns = tuple(effect.table.column(name).take(design.rows) for name in names)
+        columns = tuple(take_columns(list(map(effect.table.column, names)), design.rows))
         for column in columns:
             if column.name not in design.estimand.adjustment and column.missing.any():
                 raise DataError(f"{column.name} has missing values.")
         return columns
 
-    covariates = read(estimand.adjustment)
-    return replace(
-        design,
-        covariates=as_covariates(covariates, len(design)),
-        encoder=Encoder.fit(covariates),
-        estimand=estimand,
-        roles={role: read(names) for role, names in estimand.roles.items()},
-    )
+    roles = {role: read(names) for role, names in estimand.roles.items()}
+    asked = replace(design, estimand=estimand, roles=roles)
+    return adjusted_for(asked, read(estimand.adjustment), slice(None))
 
 
 def is_parametric(study: Study) -> bool:

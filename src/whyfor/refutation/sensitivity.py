@@ -21,7 +21,6 @@ from whyfor.refutation.confounders import WorkingModel
 from whyfor.refutation.protocol import EffectCheck, Trial
 from whyfor.refutation.refitting import Answer, is_parametric, refit, with_dose
 from whyfor.refutation.result import Refutation
-from whyfor.runtime import generator
 from whyfor.table import match_names
 
 # A difference of d standard deviations is about a risk ratio of exp(0.91 d) (VanderWeele 2017).
@@ -103,7 +102,7 @@ class Sensitivity(EffectCheck):
             details |= _e_values(difference, fragility.value, max(low, -high, 0))
         if self.confounder is not None:
             strength, sign = Strength(*self.confounder), math.copysign(1, model.value)
-            hidden = model.simulate(strength, sign, generator(trial.seed, self.name))
+            hidden = model.simulate(strength, sign, trial.seed)
             sentence, details["new_value"] = _with_confounder(study, hidden, strength, exposure)
             finding += f" {sentence}"
         result = self.result("inconclusive" if times < 1 else "not refuted", finding, **details)
@@ -152,7 +151,8 @@ def _measure(study: Study) -> tuple[WorkingModel, Fragility, dict[str, Strength]
         noise = shares @ residuals[seen] ** 2
     if weights is not None:
         leverage = np.sum(weights[seen] ** 2 / shares)
-    return model, Fragility(value, math.sqrt(noise * leverage) / abs(target.per or 1)), strengths
+    scale = math.sqrt(noise * leverage * design.absorbed[1]) / abs(target.per or 1)
+    return model, Fragility(value, scale), strengths
 
 
 def _bound(fragility: Fragility, observed: Strength, times: float) -> dict[str, float]:
@@ -205,8 +205,9 @@ def _e_values(study: Study, value: float, nearest: float) -> dict[str, float]:
         low, high = ratio.interval(0.95)
         logarithms = ratio.value, max(low, -high, 0)
     else:
-        seen = design.observed
-        spread = math.sqrt(np.cov(design.outcome[seen], aweights=design.weights[seen]))
+        outcome, weights = design.outcome[design.observed], design.weights[design.observed]
+        shares = weights / weights.sum()
+        spread = math.sqrt(shares @ (outcome - shares @ outcome) ** 2 / (1 - shares @ shares))
         # A slope is taken over its two settings, or the dose's units would decide the figure.
         spread /= abs(study.target.per or 1)
         logarithms = (

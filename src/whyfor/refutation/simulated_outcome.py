@@ -55,7 +55,9 @@ class DummyOutcome(_OutcomeCheck):
     strategies = ("adjustment", "frontdoor", "instrument", "mediation")
 
     def examine(self, effect: Effect, trial: Trial) -> Refutation:
-        own = World(effect, 0.0, trial.seed).recover(effect.study.estimator, trial.simulations)
+        own = World(effect, 0.0, trial.seed).recover(
+            effect.study.estimator, trial.simulations, trial.client
+        )
         return self.judge("On an outcome with no effect to find", own, trial)
 
 
@@ -93,7 +95,9 @@ class SimulatedOutcome(_OutcomeCheck):
             return self.result("not applicable", reason)
         rivals = self._rivals(effect)
         runs = trial.simulations or (_RANKING_RUNS if rivals else None)
-        own, *others = (world.recover(one, runs) for one in (study.estimator, *rivals))
+        own, *others = (
+            world.recover(one, runs, trial.client) for one in (study.estimator, *rivals)
+        )
         ranked = sorted(filter(None, [own, *others]), key=lambda one: one.typical_miss)
         misses = listing(f"{one.method} ({number(one.typical_miss, one.error)})" for one in ranked)
         return self.judge(
@@ -124,6 +128,7 @@ def _can_answer(estimator: Estimator, effect: Effect) -> bool:
         effect.among in supports.populations
         and (supports.dose is not None or design.treatment.is_discrete)
         and (supports.missing_outcomes or design.is_complete)
+        and (supports.partitions or not design.is_partitioned)
         and (supports.clusters or design.clusters is None)
         and (supports.weights or not np.ptp(design.weights))
     )

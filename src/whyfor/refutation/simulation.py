@@ -15,6 +15,7 @@ from whyfor.runtime import generator
 from whyfor.stats.inference import two_sided_p
 
 _SHORTCUT_SIMULATIONS = 100
+_SHORTCUT_ROWS = 100_000_000
 _ENOUGH_FOR_A_SPREAD = 10
 
 
@@ -36,19 +37,23 @@ class SimulationCheck(EffectCheck):
     @abstractmethod
     def replicates(self, design: Design, count: int, random: np.random.Generator) -> Replicates: ...
 
+    def drawn(self, design: Design, count: int, trial: Trial) -> Replicates:
+        return self.replicates(design.sample, count, generator(trial.seed, self.name)).onto(design)
+
     def examine(self, effect: Effect, trial: Trial) -> Refutation:
         study, original = effect.study, effect.study.contrast()
 
         def draw(count: int) -> Replicates:
-            return self.replicates(study.design, count, generator(trial.seed, self.name))
+            return self.drawn(study.design, count, trial)
 
-        count, errors = trial.simulations or _SHORTCUT_SIMULATIONS, None
+        usual = np.clip(_SHORTCUT_ROWS // effect.n, _ENOUGH_FOR_A_SPREAD, _SHORTCUT_SIMULATIONS)
+        count, errors = trial.simulations or int(usual), None
         values = study.shortcut(draw(count)) if count >= _ENOUGH_FOR_A_SPREAD else None
         if values is None:
             count = trial.simulations or (
                 1 if trial.is_routine else study.estimator.supports.refits
             )
-            values, errors = study.refit(draw(count), f"Checking {self.name}").T
+            values, errors = study.refit(draw(count), f"Checking {self.name}", trial.client).T
         fitted = np.isfinite(values)
         if fitted.sum() <= count / 2:
             finding = f"{self.change}, {count - fitted.sum()} of {count} runs could not be fitted."

@@ -86,9 +86,8 @@ def _with_bends(design: Design) -> Design:
     room = information // _ROWS_FOR_A_TERM
     if not covariates.width:
         return design
-    sample = slice(None, None, 1 + len(design) // _SAMPLE_ROWS)
-    lines = covariates.standardised(sample)
-    ends = design.treatment.values[sample]
+    some = slice(None, None, 1 + len(design.sample) // _SAMPLE_ROWS)
+    lines, ends = design.sample.covariates.standardised(some), design.sample.treatment.values[some]
     ends = (ends - ends.mean(axis=0)) / np.maximum(ends.std(axis=0), 1e-300)
     # Ranked by the treatment alone, as terms chosen by the outcome would move the estimate.
     strength = np.abs(lines.T @ ends) + np.abs((lines**2).T @ ends)

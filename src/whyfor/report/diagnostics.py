@@ -36,8 +36,8 @@ def has_arms(effect: Effect) -> bool:
 
 
 def draw_overlap(effect: Effect, axes: "Axes") -> None:
-    study, design, treatment = effect.study, effect.study.design, effect.study.design.treatment
-    chances = study.fit.probabilities
+    study, design = effect.study, effect.study.design.sample
+    chances, treatment = study.design.sampled(study.fit.probabilities), design.treatment
     if chances is None:
         with serial_blas():
             chances = logistic_propensity(design)[1].probabilities

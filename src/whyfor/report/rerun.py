@@ -23,12 +23,13 @@ def software() -> str:
 
 def data_summary(effect: Effect) -> str:
     """With a digest of the values used, which does not depend on the order of the rows."""
-    design, digest = effect.study.design, hashlib.sha256()
+    design, digest = effect.study.design.sample, hashlib.sha256()
     roles = [column.values for columns in design.roles.values() for column in columns]
     for values in (design.treatment.values, design.outcome, design.covariates.matrix, *roles):
         digest.update(np.ascontiguousarray(np.nan_to_num(values)).tobytes())
+    whose = "the" if len(design) == effect.n else "a sample that has the"
     return (
-        f"{effect.n:,} of {len(effect.table):,} rows, with the fingerprint "
+        f"{effect.n:,} of {len(effect.table):,} rows, with {whose} fingerprint "
         f"{digest.hexdigest()[:12]}. The page holds summaries only, and none of the rows."
     )
 

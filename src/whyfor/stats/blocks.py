@@ -1,17 +1,22 @@
 """A tall matrix that exists one block of rows at a time."""
 
 from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Any
 
 import numpy as np
+
+from whyfor.partitions import by_rows, each, is_partitioned, summed, total
+from whyfor.partitions.array import add
 
 _BLOCK_ENTRIES = 1 << 17
 _FEWEST_BLOCK_ROWS = 1024
 _KEPT_ENTRIES = 1 << 22
 
 
-def row_slices(rows: int, width: int) -> list[slice]:
+def row_slices(rows: int, width: int, fewest: int = _FEWEST_BLOCK_ROWS) -> list[slice]:
     """Slices whose blocks fit the processor's cache."""
-    step = max(_FEWEST_BLOCK_ROWS, _BLOCK_ENTRIES // max(width, 1))
+    step = max(fewest, _BLOCK_ENTRIES // max(width, 1))
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
@@ -28,6 +33,16 @@ class Blocks:
         small = keep and rows * self.width <= _KEPT_ENTRIES
         self._kept = [build(part) for part in self._slices] if small else None
 
+    @staticmethod
+    def of(build: Callable[..., np.ndarray], *sources: Any) -> "Blocks":
+        """`build(rows, *sources)` makes a block. The first source has the rows, in any place."""
+        if is_partitioned(sources):
+            return _PartitionedBlocks(each(Blocks.of, build, *sources))
+        return Blocks(len(sources[0]), lambda rows: build(rows, *sources))
+
+    def __len__(self) -> int:
+        return self.rows
+
     def __iter__(self) -> Iterator[tuple[slice, np.ndarray]]:
         return zip(self._slices, self._kept or map(self._build, self._slices), strict=True)
 
@@ -35,37 +50,70 @@ class Blocks:
         """`build` is usually a closure, so a pickle holds the blocks themselves."""
         return vars(self) | {"_build": None, "_kept": [block for _, block in self]}
 
+    def sum(self, term: Callable[..., Any], *values: np.ndarray) -> Any:
+        """The total of `term(block, *values)`, given each block's own rows of the values."""
+        return reduce(add, (term(block, *(one[rows] for one in values)) for rows, block in self))
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """What the function gives for each row, stored column by column."""
+        shape = function(np.empty((0, self.width))).shape
+        result = np.empty((self.rows, *shape[1:]), order="F")
+        for rows, block in self:
+            result[rows] = function(block)
+        return result
+
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """X @ coefficients."""
-        product = np.empty((self.rows, *coefficients.shape[1:]), order="F")
-        for rows, block in self:
-            product[rows] = block @ coefficients
-        return product
+        return self.map(lambda block: block @ coefficients)
 
     def cross(self, values: np.ndarray) -> np.ndarray:
         """X.T @ values."""
-        return np.sum([block.T @ values[rows] for rows, block in self], axis=0)
+        return self.sum(lambda block, own: block.T @ own, values)
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         """X.T @ diag(weights) @ X, for weights that are not negative."""
-        total = np.zeros((self.width, self.width))
-        for rows, block in self:
-            total += weighted_gram(block, weights[rows])
-        return total
+        return self.sum(weighted_gram, weights)
+
+    def normal_equations(
+        self, weights: np.ndarray, target: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`gram`, and `cross` with the weighted target, in one pass."""
+        return self.sum(lambda x, w, y: (weighted_gram(x, w), x.T @ (y.T * w).T), weights, target)
 
     def quadratic(self, matrix: np.ndarray) -> np.ndarray:
         """x @ matrix @ x for each row x."""
-        return np.concatenate([np.einsum("ji,ij->i", matrix @ x.T, x) for _, x in self])
+        return self.map(lambda block: np.einsum("ji,ij->i", matrix @ block.T, block))
 
 
+class _PartitionedBlocks(Blocks):
+    """Each chunk of rows has blocks of its own."""
+
+    def __init__(self, local: Any) -> None:
+        self._local, self.width = local, local.empty.width
+
+    def sum(self, term: Callable[..., Any], *values: np.ndarray) -> Any:
+        return total(Blocks.sum, self._local, term, *values)
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        return each(Blocks.map, self._local, function)
+
+
+@summed
 def weighted_gram(block: np.ndarray, weights: np.ndarray) -> np.ndarray:
     scaled = block * np.sqrt(weights)[:, None]
     return scaled.T @ scaled
 
 
+@by_rows
 def side_by_side(*parts: np.ndarray) -> np.ndarray:
     """Join vectors and matrices into one matrix, stored column by column."""
     return np.vstack([np.atleast_2d(part.T) for part in parts]).T
+
+
+@by_rows
+def own_column(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Each row's entry in the column that it names."""
+    return matrix[np.arange(len(columns)), columns]
 
 
 def row_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from whyfor.errors import OptionError
+from whyfor.partitions import by_rows, per_partition, summed, total
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,13 +24,25 @@ class Scores:
     @classmethod
     def of_means(cls, values: np.ndarray, weights: np.ndarray) -> "Scores":
         """Weighted means of the columns. `weights` has one column, or one for each."""
-        values, weights = np.broadcast_arrays(values, weights.reshape(len(weights), -1))
-        totals = weights.sum(axis=0)
-        means = np.einsum("ij,ij->j", values, weights) / totals
-        influence = np.subtract(values, means, order="F")
-        influence *= weights
-        influence /= totals
-        return cls(means, influence)
+        weights = weights if weights.ndim > 1 else weights[:, None]
+        sums, totals = _weighted_sums(values, weights)
+        return cls(sums / totals, _influence_on_means(values, weights, sums / totals, totals))
+
+
+@summed
+def _weighted_sums(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values, weights = np.broadcast_arrays(values, weights)
+    return np.einsum("ij,ij->j", values, weights), weights.sum(axis=0)
+
+
+@by_rows
+def _influence_on_means(
+    values: np.ndarray, weights: np.ndarray, means: np.ndarray, totals: np.ndarray
+) -> np.ndarray:
+    influence = np.subtract(values, means, order="F")
+    influence *= weights
+    influence /= totals
+    return influence
 
 
 class Uncertainty(Protocol):
@@ -68,15 +81,16 @@ class Wald:
         variance, as with a rare treatment.
         """
         totals = influence if clusters is None else np.bincount(clusters, influence)
-        size, count = float(np.abs(totals).max()), len(totals)
+        sizes, *sums, counts = np.array(per_partition(_powers, totals, leverage)).T
+        size, count = float(sizes.max()), counts.sum()
         if size == 0 or count < 2:
             return cls(float(value), 0.0 if count > 1 else math.nan)
-        squares = (totals / size) ** 2
-        variance = squares.sum() * (1 if clusters is None else count / (count - 1))
-        freedom = min(3 * squares.sum() ** 2 / (squares @ squares), count - 1)
-        widening = 1.0
-        if leverage is not None:
-            widening = max(1.0, math.sqrt(np.sum(squares / (1 - leverage)) / variance))
+        squares, restored, fourths = (
+            one @ (sizes / size) ** power for one, power in zip(sums, (2, 2, 4), strict=True)
+        )
+        variance = squares * (1 if clusters is None else count / (count - 1))
+        freedom = min(3 * squares**2 / fourths, count - 1)
+        widening = max(1.0, math.sqrt(restored / variance))
         return cls(float(value), size * math.sqrt(variance), float(freedom), widening)
 
     def interval(self, level: float) -> tuple[float, float]:
@@ -88,6 +102,14 @@ class Wald:
         if self.std_error == 0:
             return float(self.value == 0)
         return two_sided_p(self.value / (self.std_error * self.widening), self.freedom)
+
+
+def _powers(totals: np.ndarray, leverage: np.ndarray | None) -> tuple[float, ...]:
+    """The largest size; in its units, the sums of squares, restored squares and fourth powers."""
+    size = np.abs(totals).max()
+    squares = (totals / (size or 1)) ** 2
+    restored = 0.0 if leverage is None else np.sum(squares / (1 - leverage))
+    return size, squares.sum(), restored, squares @ squares, len(totals)
 
 
 @dataclass(frozen=True)
@@ -130,12 +152,13 @@ def two_sided_p(statistic: float, freedom: float = math.inf) -> float:
 
 def design_effect(values: np.ndarray, clusters: np.ndarray | None) -> float:
     """How many clustered rows tell as much about the mean of `values` as one independent row."""
-    if clusters is None or not (total := np.sum((values - values.mean()) ** 2)):
+    if clusters is None or not (squares := (centred := values - values.mean()) @ centred):
         return 1.0
-    sums = np.bincount(clusters, values - values.mean())
-    return float(max(1.0, sums @ sums / total))
+    sums = np.bincount(clusters, centred)
+    return float(max(1.0, sums @ sums / squares))
 
 
 def effective_rows(weights: np.ndarray) -> float:
     """Kish's count of equally weighted rows that would be as precise."""
-    return float(weights.sum() ** 2 / (weights @ weights))
+    mass, squares = total(lambda some: (some.sum(), some @ some), weights)
+    return float(mass**2 / squares)

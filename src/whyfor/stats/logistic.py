@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from whyfor.partitions import keep
 from whyfor.stats.blocks import Blocks, row_products, weighted_gram
 from whyfor.stats.linear import pseudo_inverse
 
@@ -46,26 +48,32 @@ def fit_logistic(
     """Unpenalised maximum likelihood. Under separation, probabilities go to 0 and 1."""
     coefficients = np.zeros((features.width, count - 1))
     step, last_loss, settled = coefficients, np.inf, False
-    probabilities, total = np.empty((features.rows, count), order="F"), weights.sum()
-    chosen = (classes == np.arange(count)[:, None]).T
+    total = weights.sum()
     for _ in range(_MAX_STEPS):
-        loss, gradient, information = 0.0, np.zeros_like(coefficients), 0.0
-        for rows, block in features:
-            fitted = probabilities[rows] = class_probabilities(block @ coefficients)
-            loss -= weights[rows] @ np.log((fitted * chosen[rows]).sum(axis=1))
-            gradient += block.T @ ((chosen[rows, 1:] - fitted[:, 1:]) * weights[rows, None])
-            information += _information(block, fitted, weights[rows])
+        loss, gradient, information = features.sum(partial(_sums, coefficients), classes, weights)
         if loss > last_loss + 1e-9 * total:
             step = step / 2
             coefficients = coefficients - step
             continue
-        inverse = invert(np.asarray(information))
+        inverse = invert(information)
         if settled:
             break
         step = (inverse @ gradient.T.ravel()).reshape(count - 1, -1).T
         settled = float(np.sum(step * gradient)) < _CONVERGED * total
         coefficients, last_loss = coefficients + step, loss
-    return LogisticFit(coefficients, probabilities, inverse)
+    probabilities = features.map(lambda block: class_probabilities(block @ coefficients))
+    return LogisticFit(coefficients, keep(probabilities), inverse)
+
+
+def _sums(
+    coefficients: np.ndarray, block: np.ndarray, classes: np.ndarray, weights: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The loss, its negative gradient and the information."""
+    fitted = class_probabilities(block @ coefficients)
+    chosen = (classes == np.arange(fitted.shape[1])[:, None]).T
+    gradient = block.T @ ((chosen[:, 1:] - fitted[:, 1:]) * weights[:, None])
+    loss = -weights @ np.log((fitted * chosen).sum(axis=1))
+    return loss, gradient, _information(block, fitted, weights)
 
 
 def _information(block: np.ndarray, fitted: np.ndarray, weights: np.ndarray) -> np.ndarray:

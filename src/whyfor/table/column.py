@@ -12,6 +12,7 @@ import numpy as np
 
 from whyfor.errors import DataError, quoted
 from whyfor.partitions import by_rows, is_partitioned, lookup, total
+from whyfor.partitions.order import Tally, merge_distinct
 from whyfor.table.labels import NUMBER, Kind, meanings
 
 # Words that say by themselves which of two levels is the absence of something.
@@ -73,6 +74,11 @@ class Column:
         """The rows at each level, and last those that are missing."""
         return total(_level_counts, self.values, len(self.levels))
 
+    def few_values(self, most: int) -> Tally | None:
+        """The distinct values and the rows at each, unless there are more than `most`."""
+        found = total(_tally, self.values, most, combine=merge_distinct)
+        return found if len(found[0]) <= most else None
+
     def as_category(self) -> "Column":
         """The same column with each distinct value as a level."""
         if self.kind == "category":
@@ -120,6 +126,15 @@ def take_columns(columns: Sequence[Column], rows: np.ndarray | slice) -> list[Co
             values = lookup(renumbered, level_codes(column.values, len(used)))
             taken[place] = replace(column, values=values, levels=(*compress(column.levels, used),))
     return taken
+
+
+def _tally(values: np.ndarray, most: int) -> Tally:
+    """Cut short once it is clear that there are too many."""
+    for some in (values[:1000], values):
+        found, counts = np.unique(some[~np.isnan(some)], return_counts=True)
+        if len(found) > most:
+            break
+    return found[: most + 1], counts[: most + 1]
 
 
 @by_rows

@@ -2,28 +2,32 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from whyfor.errors import DataError, quoted
-from whyfor.table.column import Column
+from whyfor.partitions import by_rows, total
+from whyfor.table.column import Column, level_codes
 
 MAX_LEVELS = 2_000
 _IDENTIFIER_ROWS = 30
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Recipe:
     name: str
+    labels: tuple[str, ...]
     levels: tuple[object, ...] | None
     """None for a number. Otherwise the reference level, then one level for each indicator."""
     fill: float | None
     """What stands in for a missing value, beside an indicator. None if there were none."""
+    profiles: np.ndarray | None = None
+    """In place of indicators: a row of numbers for each level, and last for a missing one."""
 
-    @property
-    def labels(self) -> list[str]:
-        own = [self.name] if self.levels is None else [f"{self.name}={x}" for x in self.levels[1:]]
-        return own if self.fill is None else [*own, f"{self.name} is missing"]
+    @cached_property
+    def places(self) -> dict[object, int]:
+        return {level: place for place, level in enumerate(self.levels or ())}
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,17 @@ class Encoder:
 
     @classmethod
     def fit(cls, columns: Sequence[Column]) -> "Encoder":
-        return cls(tuple(map(_recipe, columns)))
+        counts = total(lambda *some: tuple(map(_counts, some)), *columns)
+        return cls(tuple(map(_recipe, columns, counts)))
+
+    @classmethod
+    def profiled(cls, column: Column, labels: Sequence[str], profiles: np.ndarray) -> "Encoder":
+        """A category as the numbers that describe its levels."""
+        fill = 0.0 if column.missing.any() else None
+        return cls((_Recipe(column.name, tuple(labels), column.levels, fill, profiles),))
+
+    def __add__(self, other: "Encoder") -> "Encoder":
+        return Encoder(self._recipes + other._recipes)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -55,38 +69,51 @@ class Encoder:
 
     def encode(self, columns: Sequence[Column], rows: np.ndarray) -> np.ndarray:
         """The matrix of these rows, stored column by column."""
-        matrix = np.zeros((len(rows), len(self.labels)), order="F")
-        start = 0
-        for recipe, column in zip(self._recipes, columns, strict=True):
-            width = len(recipe.labels)
-            _write(recipe, column, column.values.take(rows), matrix[:, start : start + width])
-            start += width
-        return matrix
+        return _matrix(rows, self._recipes, list(columns))
 
 
-def _recipe(column: Column) -> _Recipe:
-    missing = column.missing
-    has_gaps = bool(missing.any())
-    known = column.values[~missing] if has_gaps else column.values
+def refuse_identifier(column: Column, rows: int) -> None:
+    """`rows` of the column have a value."""
+    if rows >= _IDENTIFIER_ROWS and len(column.levels) > 0.9 * rows:
+        raise DataError(
+            f"Column {column.name!r} looks like an identifier: it has {len(column.levels):,} "
+            f"different values in {rows:,} rows. Take it out of the graph, or use it as cluster=."
+        )
+
+
+def _counts(column: Column) -> np.ndarray:
+    """The rows at each level, or that hold a number, and last those that are missing."""
+    if column.kind == "category":
+        return column.level_counts()
+    gaps = np.count_nonzero(column.missing)
+    return np.array([len(column.values) - gaps, gaps])
+
+
+def _recipe(column: Column, counts: np.ndarray) -> _Recipe:
+    name, known = column.name, int(counts[:-1].sum())
+    marker, fill = ((f"{name} is missing",), 0.0) if counts[-1] else ((), None)
     if column.kind != "category":
-        fill = float(np.median(known)) if has_gaps and len(known) else 0.0
-        return _Recipe(column.name, None, fill if has_gaps else None)
-    count = len(column.levels)
-    if len(known) >= _IDENTIFIER_ROWS and count > 0.9 * len(known):
+        if counts[-1] and known:
+            fill = float(np.quantile(column.values[~column.missing], 0.5, method="lower"))
+        return _Recipe(name, (name, *marker), None, fill)
+    refuse_identifier(column, known)
+    if len(column.levels) > MAX_LEVELS:
         raise DataError(
-            f"Column {column.name!r} looks like an identifier: it has {count:,} different values "
-            f"in {len(known):,} rows. Take it out of the graph, or use it as cluster=."
+            f"Column {name!r} has {len(column.levels):,} levels, and the limit here is "
+            f"{MAX_LEVELS:,}. Merge the rare ones."
         )
-    if count > MAX_LEVELS:
-        raise DataError(
-            f"Column {column.name!r} has {count:,} levels, and the limit is {MAX_LEVELS:,}. "
-            "Merge the rare ones."
-        )
-    commonest = int(np.bincount(known.astype(np.intp), minlength=1).argmax())
-    levels = (
-        column.levels[commonest:][:1] + column.levels[:commonest] + column.levels[commonest:][1:]
-    )
-    return _Recipe(column.name, levels, 0.0 if has_gaps else None)
+    first = int(counts[:-1].argmax()) if known else 0
+    levels = column.levels[first:][:1] + column.levels[:first] + column.levels[first:][1:]
+    return _Recipe(name, (*(f"{name}={level}" for level in levels[1:]), *marker), levels, fill)
+
+
+@by_rows
+def _matrix(rows: np.ndarray, recipes: Sequence[_Recipe], columns: Sequence[Column]) -> np.ndarray:
+    matrix, start = np.zeros((len(rows), sum(len(one.labels) for one in recipes)), order="F"), 0
+    for recipe, column in zip(recipes, columns, strict=True):
+        out = matrix[:, start : (start := start + len(recipe.labels))]
+        _write(recipe, column, column.values.take(rows), out)
+    return matrix
 
 
 def _write(recipe: _Recipe, column: Column, values: np.ndarray, out: np.ndarray) -> None:
@@ -100,10 +127,14 @@ def _write(recipe: _Recipe, column: Column, values: np.ndarray, out: np.ndarray)
             raise DataError(f"Column {column.name!r} must hold numbers, as it did when fitted.")
         out[:, 0] = values if recipe.fill is None else np.where(missing, recipe.fill, values)
         return
-    column = Column(column.name, column.kind, values, column.levels).as_category().take(slice(None))
-    slot = {level: position - 1 for position, level in enumerate(recipe.levels)}
-    if unseen := [level for level in column.levels if level not in slot]:
-        raise DataError(f"Column {column.name!r} has {quoted(unseen)}, which the fit never saw.")
-    rows = np.flatnonzero(~missing)
-    slots = np.array([slot[x] for x in column.levels], np.intp)[column.values[rows].astype(np.intp)]
-    out[rows[slots >= 0], slots[slots >= 0]] = 1
+    column = Column(column.name, column.kind, values, column.levels).as_category()
+    codes = level_codes(column.values, len(column.levels))
+    places = np.array([*(recipe.places.get(x, -1) for x in column.levels), len(recipe.levels)])
+    if len(unseen := np.unique(codes[(places := places[codes]) < 0])):
+        named = quoted([column.levels[code] for code in unseen])
+        raise DataError(f"Column {column.name!r} has {named}, which the fit never saw.")
+    if recipe.profiles is not None:
+        out[:] = recipe.profiles[places]
+    else:
+        rows = np.flatnonzero((places > 0) & ~missing)
+        out[rows, places[rows] - 1] = 1

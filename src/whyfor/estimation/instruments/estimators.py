@@ -14,11 +14,14 @@ from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.roles import as_covariates, require_variation
 from whyfor.estimation.target import Population, Target
 from whyfor.learners import CrossFit, Model, Treatment, cross_fit
+from whyfor.partitions import keep
 from whyfor.stats.blocks import side_by_side, weighted_gram
 from whyfor.stats.inference import Scores
 from whyfor.stats.linear import pseudo_inverse
 
-_SUPPORTS = Supports(("instrument",), ("compliers", "all"), dose="line", missing_outcomes=False)
+_SUPPORTS = Supports(
+    ("instrument",), ("compliers", "all"), dose="line", missing_outcomes=False, partitions=True
+)
 _FEWEST_ROWS = 5
 
 
@@ -29,9 +32,10 @@ class TwoStageLeastSquares:
 
     def fit(self, design: Design, target: Target) -> InstrumentFit:
         columns, lines = _columns(design), design.covariates.with_intercept()
-        gram, centred = lines.gram(design.weights), columns - columns.mean(axis=0)
+        centred = columns - columns.mean(axis=0)
+        gram, moments = lines.normal_equations(design.weights, centred)
         inverse = pseudo_inverse(gram)
-        residuals = centred - lines.times(inverse @ lines.cross(centred * design.weights[:, None]))
+        residuals = keep(centred - lines.times(inverse @ moments))
         used = round(np.trace(inverse @ gram))
         fit = _from_residuals(design, target, columns, residuals, used, "two-stage least squares")
         straight = (
@@ -85,7 +89,7 @@ class InstrumentAIPW(InstrumentDML):
 
     def fit(self, design: Design, target: Target) -> Fit:
         columns, (instrument, *others) = _columns(design), design.roles["instruments"]
-        is_switch = not others and len(np.unique(instrument.values)) == 2
+        is_switch = not others and instrument.few_values(2) is not None
         is_switch &= len(design.treatment.arm_values) == 2
         if not (is_switch or self.normalize):
             raise OptionError(
@@ -114,17 +118,16 @@ class InstrumentAIPW(InstrumentDML):
     def _effect_on(self, design: Design, name: str, model: Model, chances: Chances) -> Scores:
         points, arms = design.treatment.points, design.treatment.arms
         settled = [np.ptp(design.outcome[arms == arm]) == 0 for arm in (0, 1)]
+
+        def predicted(arm: int) -> np.ndarray:
+            own = np.where(arms == arm, design.outcome, np.nan)
+            if settled[arm]:
+                # Where nobody, or everybody, takes the treatment there is nothing to model.
+                return np.zeros_like(own) + np.fmax.reduce(own)
+            return cross_fit(model, design.task(name, own)).held_out[:, 0]
+
         if any(settled):
-            # Where nobody, or everybody, takes the treatment there is nothing to model.
-            held_out = np.empty((len(design), 2))
-            for arm in (0, 1):
-                own = np.where(arms == arm, design.outcome, np.nan)
-                held_out[:, arm] = (
-                    np.nanmax(own)
-                    if settled[arm]
-                    else cross_fit(model, design.task(name, own)).held_out[:, 0]
-                )
-            outcomes = CrossFit(held_out, ())
+            outcomes = CrossFit(side_by_side(predicted(0), predicted(1)), ())
         else:
             task = design.task(name, design.outcome, treatment=design.treatment)
             outcomes = cross_fit(model, task)

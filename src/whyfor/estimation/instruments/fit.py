@@ -16,8 +16,10 @@ from whyfor.estimation.instruments.weak import AndersonRubin
 from whyfor.estimation.overlap import Overlap, Support
 from whyfor.estimation.protocol import Fit
 from whyfor.estimation.target import Population, Target
+from whyfor.partitions import lookup
 from whyfor.runtime import serial_blas
-from whyfor.stats.inference import Scores, Uncertainty, Wald
+from whyfor.stats.blocks import side_by_side
+from whyfor.stats.inference import Scores, Uncertainty
 
 WEAK = 10.0
 # Above this F the usual interval is valid too (Lee, McCrary, Moreira and Porter 2022).
@@ -34,7 +36,7 @@ def amounts(design: Design, values: np.ndarray) -> np.ndarray:
             f"An instrument needs a treatment that is a number or has two levels, but "
             f"{column.name} has the levels {quoted(column.levels)}. Recode it."
         )
-    return np.array(column.levels, float)[values[:, 0].astype(np.intp)]
+    return lookup(np.array(column.levels, float), values[:, 0].astype(np.intp))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,15 +83,13 @@ class InstrumentFit(Fit):
 
     @cached_property
     def _covariance(self) -> np.ndarray:
-        totals, clusters = (
-            np.hstack([self.outcome_stage.influence, self.first_stage.influence]),
-            1.0,
+        design = self.design
+        totals = design.by_unit(
+            side_by_side(self.outcome_stage.influence, self.first_stage.influence)
         )
-        if self.design.clusters is not None:
-            totals = np.array([np.bincount(self.design.clusters, one) for one in totals.T]).T
-            clusters = len(totals) / (len(totals) - 1)
+        clusters = 1 if design.clusters is None else len(totals) / (len(totals) - 1)
         with serial_blas():
-            return clusters * totals.T @ totals
+            return clusters * design.inflation**2 * (totals.T @ totals)
 
     @cached_property
     def strength(self) -> float:
@@ -108,7 +108,7 @@ class InstrumentFit(Fit):
         width = float(np.diff(amounts(design, target.settings))[0]) / (target.per or 1)
         with serial_blas():
             value, influence = width * self.slope.values[0], width * self.slope.influence[:, 0]
-            usual = Wald.of(value, influence, design.clusters, design.leverage(None))
+            usual = design.wald(value, influence, design.leverage(None))
         if usual.std_error <= 1e-10 * abs(value):
             return None
         if jackknifed is None:

@@ -11,6 +11,8 @@ import numpy as np
 
 from whyfor.errors import DataError
 from whyfor.estimation.design import Design
+from whyfor.partitions import lookup
+from whyfor.stats.blocks import side_by_side
 from whyfor.stats.inference import Scores
 
 _MANY = 10
@@ -28,19 +30,20 @@ class Jackknifed:
     @classmethod
     def of(cls, design: Design, weighted: np.ndarray, residuals: np.ndarray) -> "Jackknifed":
         """`weighted` has orthonormal instruments times weights; `residuals`, outcome and dose."""
-        totals = [_by_cluster(design, weighted * column[:, None]) for column in residuals.T]
+        totals = [design.by_unit(weighted * column[:, None]) for column in residuals.T]
         others = totals[1].sum(axis=0) - totals[1]
-        units = slice(None) if design.clusters is None else design.clusters
-        products = np.einsum("ij,ij->i", weighted, others[units])[:, None] * residuals
-        reduced, summed = products.sum(axis=0), _by_cluster(design, products)
+        others = others if design.clusters is None else lookup(others, design.clusters)
+        products = (weighted * others).sum(axis=1)[:, None] * residuals
+        reduced, summed = products.sum(axis=0), design.by_unit(products)
         # Two units each lend to the other's first stage, which makes their terms covary.
         crossed = np.array([one.T @ totals[1] for one in totals])
-        own = np.array([np.einsum("ij,ij->i", one, totals[1]) for one in totals])
-        mutual = np.einsum("aij,bji->ab", crossed, crossed) - own @ own.T
+        own = side_by_side(*((one * totals[1]).sum(axis=1) for one in totals))
+        mutual = np.einsum("aij,bji->ab", crossed, crossed) - own.T @ own
         variances, directions = np.linalg.eigh(summed.T @ summed + mutual)
         value = reduced[0] / reduced[1]
         slope = Scores(np.array([value]), products @ [[1], [-value]] / reduced[1])
-        return cls(slope, reduced, directions * np.abs(variances) @ directions.T)
+        covariance = directions * np.abs(variances) @ directions.T
+        return cls(slope, reduced, covariance * design.inflation**2)
 
 
 def are_many(design: Design, count: int) -> bool:
@@ -62,20 +65,14 @@ def refuse_confined(design: Design) -> None:
         return
     span = clusters.max() + 1
     for column in design.roles["instruments"]:
-        levels, codes = np.unique(column.values, return_inverse=True)
-        if column.kind != "category" and len(levels) > 2:
+        if not (tally := column.few_values(max(len(column.levels), 2))):
             continue
+        (levels, rows), codes = tally, np.searchsorted(tally[0], column.values)
         confined = np.bincount(np.unique(codes * span + clusters) // span) == 1
-        if confined[codes].mean() > 0.5 or 2 * confined.sum() >= len(levels):
+        if 2 * rows[confined].sum() > rows.sum() or 2 * confined.sum() >= len(levels):
             raise DataError(
                 f"Values of the instrument {column.name} each lie in one cluster, so the data "
                 "cannot show how much clusters vary at any one value. If rows were assigned to "
                 f"{column.name} one by one, leave out cluster=. Otherwise use a number that "
                 "describes each value as the instrument."
             )
-
-
-def _by_cluster(design: Design, values: np.ndarray) -> np.ndarray:
-    if design.clusters is None:
-        return values
-    return np.array([np.bincount(design.clusters, column) for column in values.T]).T
