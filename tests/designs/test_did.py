@@ -257,3 +257,19 @@ def test_a_start_between_periods_is_noted():
     effect = did(data, treatment=None, treated=range(0, 60, 2), start=2.5)
     assert effect.value == did(data).value
     assert "between two periods" in effect.notes[0]
+
+
+@pytest.mark.parametrize("never", ["never", "0", np.inf])
+@pytest.mark.parametrize("dated", [False, True])
+def test_a_mark_for_never_may_stand_among_many_starts(never, dated):
+    unit, time = np.divmod(np.arange(40 * 16), 16)
+    first = np.where(unit < 26, unit % 13 + 2, 99)
+    y = 3 * (time >= first) + unit + time**2 + np.random.default_rng(0).normal(0, 0.01, len(unit))
+
+    def spell(period):
+        return f"2024-03-{period + 1:02}" if dated else period + 2000
+
+    starts = [never if start == 99 else spell(start) for start in first]
+    data = pd.DataFrame({"u": unit, "t": [*map(spell, time)], "first": starts, "y": y})
+    effect = wf.did(data, outcome="y", unit="u", time="t", cohort="first")
+    assert effect.value == pytest.approx(3, abs=0.01)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from whyfor.cli.identify import with_choices
-from whyfor.cli.inputs import FileOptions, Names, Several, load_graph
+from whyfor.cli.inputs import FileOptions, Names, Several, check_names, load_graph
 from whyfor.cli.output import show
 from whyfor.errors import OptionError
 
@@ -79,14 +79,14 @@ def effect(
     from whyfor.table import as_table
 
     model, count = load_graph(graph), len(treatment)
-    named = [*model.observed, *treatment, outcome, *filter(None, (by, weights, cluster, folds))]
+    named = [*model.observed, *treatment, outcome, *filter(None, (by, weights, cluster))]
+    named += [folds] * (not folds.isdecimal())
     if contrast is not None and len(contrast) == 1:
         contrast = contrast[0].split(",")
     if contrast is not None and len(contrast) != 2 * count:
         raise OptionError(f"--contrast takes {2 * count} values: from, and then to.")
-    if checks is not None:
-        checks = [name for names in checks for name in names.split(",") if name != "none"]
-        named += [name.partition("=")[2] for name in checks if "=" in name]
+    checks = check_names(checks)
+    named += [name.partition("=")[2] for name in checks or () if "=" in name]
     sides = contrast and (contrast[:count], contrast[count:])
     shared: dict[str, Any] = {"weights": weights, "cluster": cluster, "missing": missing}
     options: dict[str, Any] = {

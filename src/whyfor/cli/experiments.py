@@ -7,10 +7,11 @@ from typing import Any
 
 from cyclopts import Parameter
 
-from whyfor.cli.inputs import FileOptions, Several
+from whyfor.cli.inputs import FileOptions, Several, check_names
 from whyfor.cli.output import show_blocks
 
-_COLUMNS = ("outcome", "treatment", "unit", "time", "cohort", "score", "weights", "cluster")
+# Not the cohort, which may hold words among its numbers or dates.
+_COLUMNS = ("outcome", "treatment", "unit", "time", "score", "weights", "cluster")
 
 
 @Parameter(name="*", group="Checks and output")
@@ -40,10 +41,7 @@ def run_design(
         report.check_destination(outputs.report, [path])
     named = [*filter(None, map(arguments.get, _COLUMNS)), *more_columns]
     effect = design(file.read(path, named), **arguments)
-    names = outputs.checks and [
-        n for some in outputs.checks for n in some.split(",") if n != "none"
-    ]
-    checks = refute(effect, names, seed=arguments.get("seed", 0))
+    checks = refute(effect, check_names(outputs.checks), seed=arguments.get("seed", 0))
     if outputs.report is not None:
         report.save(outputs.report, effect, checks, inputs=[path])
     if outputs.json:

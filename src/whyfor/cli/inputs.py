@@ -43,6 +43,11 @@ class FileOptions:
         return read(path, columns=columns, **vars(self))
 
 
+def check_names(words: list[str] | None) -> list[str] | None:
+    """`--checks` takes names apart or joined by commas, or none."""
+    return words and [name for word in words for name in word.split(",") if name != "none"]
+
+
 def load_graph(source: str) -> "Graph | PartialGraph":
     """`--graph` takes a path or the text."""
     from whyfor.graph import as_either

@@ -19,6 +19,7 @@ from whyfor.graph.structure import (
     neighbours,
 )
 from whyfor.graph.text import spell
+from whyfor.graph.views import spell_path
 
 Names: TypeAlias = str | int | Iterable[str | int]
 GraphLike: TypeAlias = "Graph | str | PathLike[str] | Any"
@@ -121,9 +122,7 @@ class Graph:
         if shared := set(xs) & set(ys) or {*xs, *ys} & set(given):
             raise GraphError(f"{listing(sorted(shared))} stands in two of xs, ys and given.")
         path = open_path(self, xs, set(ys), {*given, *self.selected.difference(xs, ys)})
-        if path is None:
-            return None
-        return " ".join(part if i % 2 else spell(part) for i, part in enumerate(path))
+        return None if path is None else spell_path(path)
 
     def independencies(self, per_pair: int | None = None) -> Iterator[Independence]:
         """Lazily, each pair of observed nodes with every minimal set that separates it.

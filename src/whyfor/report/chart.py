@@ -2,7 +2,7 @@
 
 import io
 import textwrap
-from collections.abc import Iterable
+import warnings
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from whyfor.display import printable
 from whyfor.errors import OptionError
-from whyfor.files import write_whole
+from whyfor.files import Paths, write_whole
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,7 +30,7 @@ class Chart:
 
         return cls(Figure(figsize=(width, height), layout="constrained"))
 
-    def save(self, path: str | PathLike[str], inputs: Iterable[str | PathLike[str]] = ()) -> None:
+    def save(self, path: str | PathLike[str], inputs: Paths = ()) -> None:
         write_whole(path, self.render(chart_format(path)), inputs)
 
     def render(self, kind: str) -> bytes:
@@ -38,7 +38,13 @@ class Chart:
         from matplotlib import rc_context
 
         content = io.BytesIO()
-        with rc_context({"svg.hashsalt": "whyfor", "svg.fonttype": "none"}):
+        with (
+            rc_context({"svg.hashsalt": "whyfor", "svg.fonttype": "none"}),
+            warnings.catch_warnings(),
+        ):
+            if kind == "svg":
+                # The browser finds a font for what matplotlib's own lacks.
+                warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
             self.figure.savefig(content, format=kind, dpi=150, metadata={"Date": None})
         return content.getvalue()
 

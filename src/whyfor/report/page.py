@@ -1,6 +1,6 @@
 """One self-contained page for any results, with the answer and the verdicts first."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -13,15 +13,13 @@ from whyfor.errors import Error, OptionError
 from whyfor.estimation import Effect, Estimate
 from whyfor.estimation.breakdown import Breakdown
 from whyfor.estimation.result import shown
-from whyfor.files import output_path, write_whole
+from whyfor.files import Paths, output_path, write_whole
 from whyfor.graph import Graph
 from whyfor.refutation import Refutation, Refutations
 from whyfor.report import rerun
 from whyfor.report.diagnostics import MOST_ROWS
 from whyfor.report.figures import figures
 from whyfor.report.picture import Picture
-
-Paths = Iterable[str | PathLike[str]]
 
 _URGENCY = ("refuted", "inconclusive", "not refuted", "not applicable")
 
@@ -40,7 +38,7 @@ def save(path: str | PathLike[str], *results: Result | Graph | None, inputs: Pat
     """
     inputs = list(inputs)
     check_destination(path, inputs)
-    write_whole(path, render(*results).encode(errors="backslashreplace"), inputs)
+    write_whole(path, render(*results), inputs)
 
 
 def check_destination(path: str | PathLike[str], inputs: Paths = ()) -> None:

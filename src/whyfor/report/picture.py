@@ -2,7 +2,6 @@
 
 import re
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -57,9 +56,7 @@ class Picture:
 
     @property
     def svg(self) -> str:
-        with _styled(), warnings.catch_warnings():
-            # The text stays text, so the browser finds a font for it.
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+        with _styled():
             text = self._chart.render("svg").decode()
         text = re.sub(r"<metadata>.*?</metadata>", "", text[text.index("<svg") :], flags=re.DOTALL)
         # Every figure numbers its groups alike, and ids must be unique on a page.
@@ -97,6 +94,6 @@ def _styled() -> Iterator[None]:
 
 
 def label(text: object, most: int = 26) -> str:
-    """Users' text on one line, short enough for an axis and safe in XML."""
-    text = re.sub("[\ud800-\udfff\ufffe\uffff]", "?", printable(str(text)))
+    """Users' text on one line, short enough for an axis."""
+    text = printable(str(text))
     return chart.label(text if len(text) <= most else f"{text[: most - 9]}…{text[-8:]}", most)

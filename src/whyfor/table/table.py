@@ -36,6 +36,13 @@ class Table:
         series = self._frame.get_column(self._key(str(name)))
         return Column.of(str(name), series.cast(nw.String) if _floats_merge(series) else series)
 
+    def labels(self, name: str) -> Column:
+        """The column with each distinct entry as a level, whatever the entries look like."""
+        series = self._frame.get_column(self._key(name))
+        if series.dtype.is_numeric():
+            series = series.cast(nw.Float64)
+        return Column.of(name, series.cast(nw.String).cast(nw.Categorical))
+
     def _key(self, name: str) -> Any:
         if name not in self._keys:
             raise DataError(f"The data have no column {name!r}. {suggestion(name, self._keys)}")

@@ -13,8 +13,8 @@ from whyfor.table.periods import Periods, distinct
 
 MAX_PERIODS = 5_000
 MAX_CELLS = 50_000_000
-_NEVER = {"0", "0.0", "never", "none", "inf", "no", "false"}
-_ZERO = {"0", "0.0"}
+_NEVER = {"0", "0.0", "00", "never", "never treated", "none", "inf", "no", "false"}
+_ZERO = {"0", "0.0", "00"}
 _BETWEEN = (
     "A start falls between two periods, and counts from the later one. If the earlier one is "
     "partly treated, give that as the start."

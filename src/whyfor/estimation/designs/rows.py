@@ -35,7 +35,11 @@ class Rows:
         if missing is not None:
             choose("missing", missing, ["drop"])
         table = as_table(data)
-        columns = {role: find(table, name) for role, name in roles.items() if name is not None}
+        columns = {
+            role: (_cohorts if role == "cohort" else find)(table, name)
+            for role, name in roles.items()
+            if name is not None
+        }
         others = list({c.name: c for c in (find(table, n) for n in as_list(covariates))}.values())
         _refuse_double_roles(columns, others)
         kept, notes = np.ones(len(table), bool), []
@@ -84,7 +88,19 @@ class Rows:
 
 def find(table: Table, name: Name) -> Column:
     """A column, across letter case and spacing."""
-    return table.column(match_names([str(name)], table.names).get(str(name), name))
+    return table.column(_spelling(table, name))
+
+
+def _spelling(table: Table, name: Name) -> str:
+    return match_names([str(name)], table.names).get(str(name), str(name))
+
+
+def _cohorts(table: Table, name: Name) -> Column:
+    """Among starts, a word such as never or an infinite number is no stray."""
+    try:
+        return find(table, name)
+    except DataError:
+        return table.labels(_spelling(table, name))
 
 
 def as_list(items: Any) -> list[Any]:

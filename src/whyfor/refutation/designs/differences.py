@@ -16,6 +16,7 @@ from whyfor.stats.inference import Wald
 
 _MOST_DATES = 3
 _MOST_LEADS = 12
+_ONE_PERIOD = "Only one period comes before treatment, so parallel trends cannot be tested."
 _DRIFT = "the drift apart in each period before treatment"
 
 
@@ -46,9 +47,6 @@ def _leads(effect: DifferenceInDifferences, base: str) -> tuple[Plan, list[Wald 
 
 def _size(effect: DifferenceInDifferences) -> float:
     return float(np.nanmax(np.abs(effect.comparisons.sample.outcomes)))
-
-
-_ONE_PERIOD = "Only one period comes before treatment, so parallel trends cannot be tested."
 
 
 @dataclass(frozen=True)
