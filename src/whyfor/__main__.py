@@ -1,3 +1,5 @@
 from whyfor.cli import main
 
-main()
+# A local Dask worker imports this module again as it starts.
+if __name__ == "__main__":
+    main()

@@ -6,6 +6,7 @@ from typing import Any
 from whyfor.cli.identify import with_choices
 from whyfor.cli.inputs import FileOptions, Names, Several, check_names, load_graph
 from whyfor.cli.output import show
+from whyfor.cli.scale import opened
 from whyfor.errors import OptionError
 
 
@@ -37,6 +38,7 @@ def effect(
     seed: int = 0,
     bounds: bool = False,
     limits: tuple[float, float] | None = None,
+    scheduler: str | None = None,
     report: Path | None = None,
     json: bool = False,
     file: FileOptions | None = None,
@@ -44,7 +46,7 @@ def effect(
     """Identify, estimate and check an effect.
 
     Args:
-        data: A CSV, Parquet or Excel file.
+        data: A CSV, Parquet or Excel file, or a folder of Parquet files.
         graph: A graph file, or text such as "age -> {signup spend}; signup -> spend".
         treatment: One column or several.
         outcome: The column whose change is asked about.
@@ -70,6 +72,8 @@ def effect(
         seed: Sets the folds and the simulations.
         bounds: In place of an estimate, give bounds that hold under any confounding.
         limits: LOW HIGH, the range that the outcome could take, for bounds.
+        scheduler: A Dask scheduler's address, or local. Its workers read Parquet in partitions,
+            and share the checks' refits for any other file.
         report: Also write a self-contained HTML page to this file.
         json: Print JSON, and nothing else.
     """
@@ -104,22 +108,23 @@ def effect(
         "simulations": simulations,
         "seed": seed,
     }
-    if report is not None:
-        from whyfor.report import check_destination
-
-        if bounds or limits:
-            raise OptionError("Bounds have no use for --report. Leave it out.")
-        check_destination(report, [data, graph])
-    table = as_table((file or FileOptions()).read(data, named))
+    file = file or FileOptions()
     if not (bounds or limits):
-        analysis = analyze(table, model, treatment, outcome, contrast=sides, **shared, **options)
         if report is not None:
-            analysis.save(report, [data, graph])
-        show(analysis, json)
+            from whyfor.report import check_destination
+
+            check_destination(report, [data, graph])
+        with opened(data, named, file, scheduler) as (frame, client):
+            options |= shared | {"contrast": sides, "client": client}
+            analysis = analyze(frame, model, treatment, outcome, **options)
+            if report is not None:
+                analysis.save(report, [data, graph])
+            show(analysis, json)
         return
-    defaults = analyze.__kwdefaults__ or {}
-    for name in (name for name, value in options.items() if value != defaults[name]):
+    defaults, given = analyze.__kwdefaults__ or {}, {"report": report, "scheduler": scheduler}
+    for name in (name for name, value in (options | given).items() if value != defaults.get(name)):
         raise OptionError(f"Bounds have no use for --{name}. Leave it out.")
+    table = as_table(file.read(data, named))
     column = bind(model, table.names).column
     shared |= {name: column(shared[name]) for name in ("weights", "cluster") if shared[name]}
     asked = list(map(column, treatment)), column(outcome)

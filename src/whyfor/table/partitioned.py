@@ -15,6 +15,8 @@ from whyfor.partitions.source import Source
 from whyfor.table.column import Column, holds_labels
 from whyfor.table.table import Table
 
+_EXACT_IN_FLOATS = 2**53
+
 
 @dataclass(frozen=True, eq=False)
 class PartitionedTable(Table):
@@ -62,8 +64,21 @@ def _column(name: str, series: Any) -> Column:
 
 
 def _plain(name: str, series: Partitioned) -> Column:
-    values = each(lambda chunk: _column(name, chunk).values, series)
-    return replace(_column(name, series.empty), values=values)
+    column = _column(name, series.empty)
+
+    def decode(chunk: Any) -> np.ndarray:
+        if chunk.dtype == object:
+            # A partition with gaps can hold objects where the frame's own type says otherwise.
+            chunk = chunk.astype("boolean" if column.levels else float)
+        values = _column(name, chunk).values
+        if chunk.dtype.kind in "iu" and (np.abs(values) > _EXACT_IN_FLOATS).any():
+            raise DataError(
+                f"Column {name!r} holds integers too large to tell apart as numbers. Make it text "
+                "if they are codes, or else float."
+            )
+        return values
+
+    return replace(column, values=each(decode, series))
 
 
 def _labelled(name: str, series: Partitioned) -> Column:

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     import polars as pl
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
-_PARQUET = (".parquet", ".pq")
 _STATISTICAL = {".dta": "stata", ".sav": "spss", ".sas7bdat": "sas", ".xpt": "sas"}
 
 
@@ -37,7 +36,7 @@ def read(
     1.234, `day_first` dates such as 01/02/2024, and `footer` how many rows at the end are not
     data. `na` are more spellings of a missing value, and `categories` columns of codes.
     """
-    from whyfor.table import cells, layout, sources
+    from whyfor.table import cells, layout, parquet, sources
 
     if not isinstance(path, str | PathLike):
         raise OptionError(f"read takes the path of a file, not {type(path).__name__}.")
@@ -62,10 +61,10 @@ def read(
             raise OptionError(f"{name}= does not apply to a file such as {path.name}.")
 
     conventions = cells.Conventions(decimal, ".", day_first)
-    if suffix in _PARQUET or path.is_dir():
+    if parquet.is_parquet(path):
         refuse(sheet=sheet, encoding=encoding, separator=separator, footer=footer)
         refuse(decimal=decimal, day_first=day_first)
-        return cells.declare(sources.from_parquet(path), _texts(na), _texts(categories))
+        return cells.declare(parquet.read_whole(path), _texts(na), _texts(categories))
     if suffix in _WORKBOOKS:
         refuse(encoding=encoding, separator=separator)
         grid = sources.from_workbook(path, sheet, wanted)

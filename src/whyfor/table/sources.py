@@ -20,13 +20,6 @@ _SPARE_COLUMNS = 2
 _BY_NAME = "Its name must end as its kind does: .csv, .csv.gz, .xlsx or .parquet."
 
 
-def from_parquet(path: Path) -> pl.DataFrame:
-    try:
-        return pl.read_parquet(path, glob=False)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise _unreadable(path, "Parquet", error) from None
-
-
 def from_text(path: Path, encoding: str | None, separator: str | None, wanted: set[str]) -> Grid:
     separator = "\t" if separator in ("tab", r"\t") else separator
     if separator is not None and (len(str(separator).encode()) != 1 or separator in '"\r\n'):
@@ -90,7 +83,7 @@ def from_workbook(path: Path, sheet: str | None, wanted: set[str]) -> Grid:
             raise DataError(f"{path} has the sheets {tied}. Choose one with sheet=.")
         return Grid(path, *best[0].table())
     except (fastexcel.FastExcelError, OSError) as error:
-        raise _unreadable(path, "a workbook", error) from None
+        raise unreadable(path, "a workbook", error) from None
 
 
 class _Sheet:
@@ -133,6 +126,6 @@ class _Sheet:
         return pl.DataFrame(sheet)
 
 
-def _unreadable(path: Path, kind: str, error: BaseException) -> DataError:
+def unreadable(path: Path, kind: str, error: BaseException) -> DataError:
     cause = str(error).partition("\n")[0].rstrip(".")
     return DataError(f"Cannot read {path} as {kind}: {cause}. {_BY_NAME}")
