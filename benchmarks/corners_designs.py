@@ -114,8 +114,8 @@ def rdrobust(adjusted, **shape):
 
 
 def adapter(library, call, name, **shape):
-    """One script for both libraries."""
-    module, data = import_module(library), table(**shape)
+    """One script for both libraries. A refuter runs 5 simulations."""
+    module, data = import_module(library), table(**shape).copy()
     causes = list(data.columns[:-2])
     data["z"] = (data.t + data.x5 + data.x6 > 1.5).astype(int)
     data["t"] = data.t.astype(bool)
@@ -131,7 +131,7 @@ def adapter(library, call, name, **shape):
     if call == "estimate_effect":
         return lambda: float(model.estimate_effect(estimand, method_name=name).value)
     estimate = model.estimate_effect(estimand, method_name="backdoor.linear_regression")
-    options = {"num_simulations": 20} if name != "add_unobserved_common_cause" else _STRENGTHS
+    options = {"num_simulations": 5} if name != "add_unobserved_common_cause" else _STRENGTHS
     return lambda: bool(model.refute_estimate(estimand, estimate, method_name=name, **options))
 
 

@@ -98,10 +98,10 @@ class Sides:
             weights[1, : curve.count] -= line.bias(0) * (bandwidth / pilot) ** 2 * curve.smoother(2)
             weights *= side.sign * self.direction
             jumps += weights @ side.columns[:, :count].T @ adjustment.T
-            noise = adjustment @ line.noise(count)
+            noise = line.noise(count, adjustment)
             plain.append(weights[0] * noise)
             if side.clusters is not None:
-                noise = adjustment @ curve.noise(count)
+                noise = curve.noise(count, adjustment)
                 clusters.append(side.clusters[:count])
             robust.append(weights[1] * noise)
             smoothers.append(weights)
@@ -200,7 +200,7 @@ class Sides:
 
 
 def _variance(fit: LocalFit, power: int, mix: np.ndarray) -> float:
-    influence = fit.smoother(power) * (mix @ fit.noise(fit.count))
+    influence = fit.smoother(power) * fit.noise(fit.count, mix[None])[0]
     clusters = fit.side.clusters
     return covariance(influence[None], None if clusters is None else clusters[: fit.count])[0, 0]
 

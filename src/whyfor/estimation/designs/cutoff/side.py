@@ -10,7 +10,8 @@ from whyfor.errors import DataError
 KERNELS = {"triangular": 2.576, "epanechnikov": 2.34, "uniform": 1.843}
 """With the constant of each one's rule-of-thumb bandwidth."""
 _NEIGHBOURS = 3
-_SMALL_WINDOW = 2_000
+_SMALL_WINDOW = 50
+_BLOCK = 8_192
 _SAME_DISTANCE = 1.5e-8
 
 
@@ -81,27 +82,38 @@ class Side:
         weighted = powers * weights
         return LocalFit(self, bandwidth, powers, weighted, np.linalg.inv(weighted @ powers.T))
 
-    def surprises(self, count: int) -> np.ndarray:
-        """Each of the first rows less its nearest neighbours among them, scaled to its noise."""
-        if count in self._windows:
-            return self._windows[count]
-        firsts = self.firsts[: self.firsts.searchsorted(count)]
-        if len(firsts) < _SMALL_WINDOW:
-            found = _less_neighbours(self.distances[:count], self.columns[:, :count], firsts)
-            return self._windows.setdefault(count, found)
-        # Only at the window's far end do the neighbours differ from those on the whole side.
-        tail = firsts[-3 * _NEIGHBOURS :]
-        part, changed = slice(tail[0], count), firsts[-_NEIGHBOURS - 1]
-        end = _less_neighbours(self.distances[part], self.columns[:, part], tail - tail[0])
-        return np.hstack([self._surprises[:, :changed], end[:, changed - tail[0] :]])
+    def surprises(self, values: np.ndarray) -> np.ndarray:
+        """The values of the first rows less their nearest neighbours' there, scaled to the noise.
+
+        This is the variance estimator of Abadie and Imbens (2006).
+        """
+        first, last = self._neighbours(values.shape[1])
+        centred = values - values.mean(axis=1, keepdims=True)
+        running = np.zeros((len(values), values.shape[1] + 1))
+        np.cumsum(centred, axis=1, out=running[:, 1:])
+        count = np.subtract(last, first, dtype=float)
+        centred *= count
+        centred -= running.take(last, axis=1)
+        centred += running.take(first, axis=1)
+        centred /= np.sqrt(count * (count - 1))
+        return centred
+
+    def _neighbours(self, count: int) -> np.ndarray:
+        known = self._windows
+        if count not in known:
+            firsts = self.firsts[: self.firsts.searchsorted(count)]
+            wider = max(known.copy(), default=0)
+            if wider < count or len(firsts) < _SMALL_WINDOW:
+                return known.setdefault(count, _nearest(self.distances[:count], firsts))
+            # Only at the window's far end do the neighbours differ from those in a wider one.
+            tail, changed = firsts[-3 * _NEIGHBOURS :], firsts[-_NEIGHBOURS - 1]
+            end = tail[0] + _nearest(self.distances[tail[0] : count], tail - tail[0])
+            return np.hstack([known[wider][:, :changed], end[:, changed - tail[0] :]])
+        return known[count]
 
     @cached_property
     def _windows(self) -> dict[int, np.ndarray]:
         return {}
-
-    @cached_property
-    def _surprises(self) -> np.ndarray:
-        return _less_neighbours(self.distances, self.columns, self.firsts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,22 +143,25 @@ class LocalFit:
         """How much of the first power that is left out ends up in a coefficient."""
         return float(self.smoother(power) @ (self.powers[-1] * self.powers[1]))
 
-    def residuals(self, count: int) -> np.ndarray:
-        scaled = self.side.sign * self.side.distances[:count] / self.bandwidth
-        return self.side.columns[:, :count] - np.polynomial.polynomial.polyval(
-            scaled, self.coefficients
-        )
-
-    def noise(self, count: int) -> np.ndarray:
-        """What stands for the errors of the first rows. Neighbours may share a cluster's error."""
+    def noise(self, count: int, mixes: np.ndarray) -> np.ndarray:
+        """What stands for the errors of the first rows, in these combinations of the variables."""
+        values = mixes @ self.side.columns[:, :count]
         if self.side.clusters is None:
-            return self.side.surprises(count)
-        return self.residuals(count) * np.sqrt((count - 1) / (count - len(self.powers)))
+            return self.side.surprises(values)
+        # Neighbours may share a cluster's error, so the fit stands in for them.
+        scaled = self.side.sign * self.side.distances[:count] / self.bandwidth
+        values -= np.polynomial.polynomial.polyval(scaled, self.coefficients @ mixes.T)
+        return values * np.sqrt((count - 1) / (count - len(self.powers)))
 
     def scatter(self) -> np.ndarray:
         """The weighted products of the variables' residuals."""
-        residuals = self.residuals(self.count)
-        return (residuals * self.weighted[0]) @ residuals.T
+        total = 0.0
+        for start in range(0, self.count, _BLOCK):
+            rows = slice(start, min(start + _BLOCK, self.count))
+            residuals = self.side.columns[:, rows] - self.coefficients.T @ self.powers[:, rows]
+            residuals *= np.sqrt(self.weighted[0, rows])
+            total += residuals @ residuals.T
+        return np.asarray(total)
 
 
 def covariance(influence: np.ndarray, clusters: np.ndarray | None) -> np.ndarray:
@@ -158,8 +173,8 @@ def covariance(influence: np.ndarray, clusters: np.ndarray | None) -> np.ndarray
     return totals @ totals.T * count / max(count - 1, 1)
 
 
-def _less_neighbours(distances: np.ndarray, columns: np.ndarray, firsts: np.ndarray) -> np.ndarray:
-    """The variance estimator of Abadie and Imbens (2006). Ties in distance all count."""
+def _nearest(distances: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """Where each row's run of neighbours begins and ends. Ties in distance all count."""
     edges, scores = np.append(firsts, len(distances)), distances[firsts]
     padded = np.concatenate([[-np.inf], scores, [np.inf]])
     low = np.arange(len(scores))
@@ -170,12 +185,5 @@ def _less_neighbours(distances: np.ndarray, columns: np.ndarray, firsts: np.ndar
         nearest = np.minimum(inward, outward) * (1 + _SAME_DISTANCE)
         low -= wanting & (inward <= nearest)
         high += wanting & (outward <= nearest)
-    first, last = edges[low], edges[high]
-    if len(scores) < len(distances):
-        first, last = np.repeat(first, np.diff(edges)), np.repeat(last, np.diff(edges))
-    centred = columns - columns.mean(axis=1, keepdims=True)
-    running = np.zeros((len(columns), len(distances) + 1))
-    np.cumsum(centred, axis=1, out=running[:, 1:])
-    count = last - first
-    totals = running.take(last, axis=1) - running.take(first, axis=1)
-    return (count * centred - totals) / np.sqrt(count * (count - 1.0))
+    runs = edges[[low, high]]
+    return runs if len(scores) == len(distances) else np.repeat(runs, np.diff(edges), axis=1)
