@@ -2,13 +2,14 @@
 
 from collections.abc import Container
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
 
 from whyfor.learners.covariates import Covariates, Rows
 from whyfor.learners.treatment import Treatment
-from whyfor.stats.blocks import Blocks, row_products, row_slices, side_by_side
+from whyfor.stats.blocks import Blocks, row_slices, side_by_side
 from whyfor.stats.shrinkage import UNPENALISED, shrunk_least_squares, shrunk_logistic
 
 _KNOT_SAMPLE = 1_000
@@ -57,10 +58,12 @@ class Terms:
             contrasts = (contrasts - seen.mean(axis=0)) / spread
         fitting = (len(groups), covariates.width, 0)
         interacting = next(n for n in fitting if n * contrasts.shape[1] <= _MOST_INTERACTIONS)
-        centre = _bends(_even(sample, evened), bent, knots, roundness).mean(axis=0)
-        return cls(bent, knots, roundness, centre, evened, groups, levels, contrasts, interacting)
+        centre = np.zeros(len(bent))
+        terms = cls(bent, knots, roundness, centre, evened, groups, levels, contrasts, interacting)
+        centre += terms._bend(sample, np.empty((len(bent), len(sample)))).mean(axis=1)
+        return terms
 
-    @property
+    @cached_property
     def groups(self) -> np.ndarray:
         """Which columns share a penalty."""
         crossed = self.term_groups[: self.interacting] + self.term_groups.max(initial=0) + 1
@@ -70,12 +73,17 @@ class Terms:
     def features(
         self, covariates: Covariates, rows: Rows, treatment: Treatment | None
     ) -> np.ndarray:
-        terms = self._terms(covariates, rows)
-        if treatment is None:
-            return side_by_side(np.ones(len(terms)), terms)
-        basis = treatment.basis(rows)
-        crossed = row_products(basis @ self.contrasts, terms[:, : self.interacting])
-        return side_by_side(basis @ self.levels, terms, crossed)
+        lines, count = covariates.standardised(rows), len(self.levels)
+        features = np.empty((len(self.groups), len(lines)))
+        terms, crossed = np.split(features[count:], [len(self.term_groups)])
+        terms[: covariates.width] = lines.T
+        self._bend(lines, terms[covariates.width :])
+        terms[covariates.width :] -= self.bend_centre[:, None]
+        basis = np.ones((len(lines), 1)) if treatment is None else treatment.basis(rows)
+        features[:count] = (basis @ self.levels).T
+        crossed = crossed.reshape(self.contrasts.shape[1], self.interacting, len(lines))
+        np.multiply((basis @ self.contrasts).T[:, None], terms[: self.interacting], out=crossed)
+        return features.T
 
     def predict(self, covariates: Covariates, coefficients: np.ndarray) -> np.ndarray:
         """The linear predictor at each point of the treatment."""
@@ -84,14 +92,25 @@ class Terms:
         slopes = np.tile(common[:, None], count)
         crossed = crossed.reshape(self.contrasts.shape[1], self.interacting)
         slopes[: self.interacting] += crossed.T @ self.contrasts.T
-        parts = [self._terms(covariates, r) @ slopes for r in row_slices(len(covariates), width)]
-        return np.concatenate(parts) + self.levels @ level
+        of_lines, of_bends = np.split(slopes, [covariates.width])
+        predictions = np.empty((len(covariates), count))
+        parts = row_slices(len(covariates), width)
+        bends = np.empty((len(self.bent), parts[0].stop))
+        for rows in parts:
+            lines = covariates.standardised(rows)
+            predictions[rows] = lines @ of_lines
+            predictions[rows] += self._bend(lines, bends[:, : len(lines)]).T @ of_bends
+        predictions += self.levels @ level - self.bend_centre @ of_bends
+        return predictions
 
-    def _terms(self, covariates: Covariates, rows: Rows) -> np.ndarray:
-        lines = covariates.standardised(rows)
-        bends = _bends(_even(lines, self.evened), self.bent, self.knots, self.roundness)
-        bends -= self.bend_centre
-        return side_by_side(lines, bends)
+    def _bend(self, lines: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """Write each bend as a row of `out`. This spoils the `lines`."""
+        if len(out):
+            np.take(_even(lines, self.evened).T, self.bent, axis=0, out=out, mode="clip")
+            out -= self.knots[:, None]
+            out *= out
+            out += self.roundness[:, None]
+        return np.sqrt(out, out=out)
 
 
 def fit_additive(
@@ -127,7 +146,6 @@ def _normal_scores(ordered: np.ndarray) -> dict[int, tuple[np.ndarray, np.ndarra
 
 
 def _even(lines: np.ndarray, evened: dict[int, tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    lines = lines.copy(order="F") if evened else lines
     for j, (quantiles, scores) in evened.items():
         lines[:, j] = np.interp(lines[:, j], quantiles, scores)
     return lines
@@ -153,13 +171,3 @@ def _place_bends(
         knots += list(placed)
         roundness += [rounding] * len(placed)
     return np.array(bent, np.intp), np.array(knots), np.array(roundness) ** 2
-
-
-def _bends(
-    lines: np.ndarray, bent: np.ndarray, knots: np.ndarray, roundness: np.ndarray
-) -> np.ndarray:
-    bends = lines.T[bent]
-    bends -= knots[:, None]
-    bends *= bends
-    bends += roundness[:, None]
-    return np.sqrt(bends, out=bends).T

@@ -19,7 +19,9 @@ from whyfor.stats.shrinkage import shrunk_least_squares
 
 _ROUNDS = 4
 _MOST_ROWS = 20_000
-_BENDS = np.linspace(-1, 1, 21)
+# Of more terms than this, those that one round shrinks away are not tried again.
+_MOST_TERMS = 500
+_BENDS = np.arange(-10, 11) / 10
 # A bend of this size must lower the squared error by one residual variance to be chosen.
 _USUAL_BEND = 0.2
 
@@ -41,11 +43,16 @@ class _Curve:
         if spread < 1e-6:
             return cls(centre, 1.0, 0.0, 0.0, 0.0, shares @ target)
         frame = (centre, spread, (index.min() - centre) / spread, (index.max() - centre) / spread)
-        shapes = np.array([cls(*frame, bend).at(index)[0] for bend in _BENDS])
+        shapes = np.outer(_BENDS, (index - centre) / spread)
+        np.exp(shapes, out=shapes)
+        shapes -= 1
+        shapes /= np.where(_BENDS, _BENDS, 1)[:, None]
+        shapes[_BENDS == 0] = (index - centre) / spread
         means, centred = shapes @ shares, target - shares @ target
         shapes -= means[:, None]
-        heights = shapes @ (shares * centred) / (shapes**2 @ shares)
-        errors = (centred - heights[:, None] * shapes) ** 2 @ shares
+        explained = shapes @ (shares * centred)
+        heights = explained / (np.square(shapes, out=shapes) @ shares)
+        errors = np.maximum(centred**2 @ shares - heights * explained, 0)
         best = np.argmin(errors * (1 + (_BENDS / _USUAL_BEND) ** 2 / len(index)))
         level = shares @ target - heights[best] * means[best]
         return cls(*frame, _BENDS[best], level, heights[best])
@@ -55,7 +62,7 @@ class _Curve:
         x = (index - self.centre) / self.spread
         inside = x.clip(self.low, self.high)
         slope = np.exp(self.bend * inside)
-        shape = (slope - 1) / self.bend if abs(self.bend) > 1e-9 else inside
+        shape = (slope - 1) / self.bend if self.bend else inside
         shape = shape + slope * (x - inside)
         return self.level + self.height * shape, self.height * slope / self.spread
 
@@ -80,17 +87,23 @@ def _fit(task: Task, terms: Terms, rows: np.ndarray) -> Predictor:
     weights = task.weights[rows] / task.weights[rows].mean()
     features = terms.features(task.covariates, rows, task.treatment)
     working, slopes = target.copy(), np.ones(len(rows))
+    coefficients, used = np.zeros(len(terms.groups)), np.arange(len(terms.groups))
     for _ in range(_ROUNDS):
         both = Blocks(len(rows), lambda part: side_by_side(features[part], working[part]), False)
         gram = both.gram(weights * slopes**2 / np.mean(slopes**2))
-        coefficients = shrunk_least_squares(gram, len(rows) / task.dependence, terms.groups)
-        index, curves = features @ coefficients, []
+        found = shrunk_least_squares(gram, len(rows) / task.dependence, terms.groups[used])
+        coefficients[used] = found
+        index, curves = features @ found, []
         for own in (arms == arm for arm in range(len(terms.levels))):
             own = own if own.any() else ~own
             curves.append(_Curve.fit(index[own], target[own], weights[own]))
             fitted, slope = curves[-1].at(index[own])
             slopes[own] = np.maximum(slope, 0.05)
             working[own] = index[own] + (target[own] - fitted) / slopes[own]
+        if not any(curve.bend for curve in curves):
+            break
+        if len(used) > _MOST_TERMS:
+            used, features = used[found != 0], features[:, found != 0]
     return partial(_predict, terms, coefficients, curves, centre, scale)
 
 

@@ -5,6 +5,9 @@ The penalties maximise the marginal likelihood, by the fixed-point updates of Ma
 aside for tuning.
 """
 
+from contextlib import suppress
+from functools import reduce
+
 import numpy as np
 
 from whyfor.stats.blocks import Blocks, weighted_gram
@@ -16,6 +19,10 @@ _LOGISTIC_STEPS = 10
 _FAINT = 1e-7
 # A group with fewer degrees of freedom than this is left out of later, and so faster, solves.
 _NEGLIGIBLE_FREEDOM = 0.01
+_SMALL_MATRIX = 48
+# The curvature is computed again only once the rows' variances move this far, on average or at all.
+_STALE_DRIFT = 0.12
+_STALE_RATIO = 1.5
 
 
 class _Penalties:
@@ -27,20 +34,42 @@ class _Penalties:
     def solve(self, gram: np.ndarray, moment: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Coefficients, and the degrees of freedom that each uses. Inputs cover `active` only."""
         penalty = self.values[self.active]
-        inverse = np.linalg.inv(gram + np.diag(penalty))
+        solved, variances = _solve(gram + np.diag(penalty), moment)
         coefficients, freedom = np.zeros((2, len(self.active)))
-        coefficients[self.active] = inverse @ moment
-        freedom[self.active] = np.clip(1 - penalty * np.diag(inverse), 0, 1)
+        coefficients[self.active] = solved
+        freedom[self.active] = np.maximum(1 - penalty * np.maximum(variances, 0), 0)
         return coefficients, freedom
 
     def update(self, coefficients: np.ndarray, freedom: np.ndarray, noise: float) -> None:
-        def group_total(values: np.ndarray) -> np.ndarray:
-            return np.bincount(self._groups, values * self._penalised)[self._groups]
-
-        used = group_total(freedom)
-        proposed = noise * used / np.maximum(group_total(coefficients**2), 1e-30)
+        used, size = (
+            np.bincount(self._groups, values * self._penalised)[self._groups]
+            for values in (freedom, coefficients**2)
+        )
+        proposed = noise * used / np.maximum(size, 1e-30)
         self.values = np.where(self._penalised, np.maximum(proposed, _FAINT), self.values)
         self.active &= ~self._penalised | (used > _NEGLIGIBLE_FREEDOM)
+
+
+def _solve(matrix: np.ndarray, moment: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The solution, and the diagonal of the inverse."""
+    if len(matrix) > 2 * _SMALL_MATRIX:
+        # Rounding can leave the matrix short of positive definite.
+        with suppress(np.linalg.LinAlgError):
+            root = _inverted(np.linalg.cholesky(matrix))
+            return root.T @ (root @ moment), np.einsum("ij,ij->j", root, root)
+    inverse = np.linalg.inv(matrix)
+    return inverse @ moment, inverse.diagonal()
+
+
+def _inverted(lower: np.ndarray) -> np.ndarray:
+    """Invert a triangle in place, by halves: a quarter of the work of a general inverse."""
+    if len(lower) <= _SMALL_MATRIX:
+        lower[:] = np.linalg.inv(lower)
+    else:
+        half = len(lower) // 2
+        first, second = _inverted(lower[:half, :half]), _inverted(lower[half:, half:])
+        lower[half:, :half] = -(second @ lower[half:, :half] @ first)
+    return lower
 
 
 def shrunk_least_squares(moments: np.ndarray, rows: float, groups: np.ndarray) -> np.ndarray:
@@ -48,7 +77,7 @@ def shrunk_least_squares(moments: np.ndarray, rows: float, groups: np.ndarray) -
     penalties = _Penalties(groups, start=10.0)
     for _ in range(_UPDATES):
         active = np.flatnonzero(penalties.active)
-        gram, moment = moments[np.ix_(active, active)], moments[active, -1]
+        gram, moment = moments.take(active, 0).take(active, 1), moments[active, -1]
         coefficients, freedom = penalties.solve(gram, moment)
         used = coefficients[active]
         squared_error = max(moments[-1, -1] - 2 * used @ moment + used @ gram @ used, 0)
@@ -64,16 +93,25 @@ def shrunk_logistic(
     share = (weights @ labels + 0.5) / (total + 1)
     coefficients = np.zeros(features.width)
     coefficients[0] = np.log(share / (1 - share))
+    variances, known = np.empty(len(labels)), np.full(len(labels), 1e-300)
+    gram, covered = np.empty((0, 0)), penalties.active.copy()
     for _ in range(_LOGISTIC_STEPS):
         active = np.flatnonzero(penalties.active)
-        gram, moment = np.zeros((len(active), len(active))), np.zeros(len(active))
+        coefficients, moment = coefficients * penalties.active, np.zeros(features.width)
         for rows, block in features:
-            block = block if len(active) == features.width else block[:, active]
-            fitted = expit(block @ coefficients[active])
+            fitted = expit(block @ coefficients)
+            misses = labels[rows] - fitted
             # The floor keeps a confidently wrong row from throwing the step far off.
-            variance = np.maximum(fitted * (1 - fitted), 0.2 * np.abs(labels[rows] - fitted))
-            gram += weighted_gram(block, weights[rows] * variance)
-            moment += block.T @ (weights[rows] * (labels[rows] - fitted))
+            variances[rows] = np.maximum(fitted * (1 - fitted), 0.2 * np.abs(misses))
+            moment += block.T @ (weights[rows] * misses)
+        drift = weights @ np.abs(variances - known) / (weights @ variances)
+        if drift > _STALE_DRIFT or (variances > _STALE_RATIO * known).any():
+            known, some = variances.copy(), active if len(active) < features.width else slice(None)
+            parts = (weighted_gram(x[:, some], weights[r] * known[r]) for r, x in features)
+            gram = reduce(np.add, parts)
+        else:
+            gram = gram.compress(kept := penalties.active[covered], 0).compress(kept, 1)
+        covered, moment = penalties.active.copy(), moment[active]
         previous = coefficients[active]
         coefficients, freedom = penalties.solve(gram, moment + gram @ previous)
         change = coefficients[active] - previous
