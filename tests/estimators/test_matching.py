@@ -8,8 +8,8 @@ import pytest
 from support import adjusted, assert_near, case_a, case_b, effect, logistic, shared
 
 import whyfor as wf
-from whyfor.estimation.matching import Matching, PropensityMatching, Stratification
-from whyfor.estimation.matching.search import Rule, nearest
+from whyfor.estimation.matching import Matching, PropensityMatching, Stratification, search
+from whyfor.estimation.matching.search import Rule, nearest, nearest_in_blocks
 from whyfor.refutation import Placebo, RandomCommonCause, Subset
 
 BASIC = ["age", "education", "black", "hispanic", "married", "nodegree", "re74", "re75"]
@@ -67,10 +67,13 @@ def test_agrees_with_r(name):
     )
 
 
-@pytest.mark.parametrize(("width", "donors"), [(0, 9), (1, 300), (2, 3000), (3, 5), (8, 700)])
+@pytest.mark.parametrize(
+    ("width", "donors"), [(0, 9), (1, 300), (2, 5000), (3, 5), (4, 500), (8, 700)]
+)
 @pytest.mark.parametrize("rule", [Rule(1, 0), Rule(3, 1e-5), Rule(4, 0.02, 0.4)])
 @pytest.mark.parametrize("decimals", [0, 1, 9])
-def test_search_finds_what_all_distances_show(width, donors, rule, decimals):
+def test_search_finds_what_all_distances_show(width, donors, rule, decimals, monkeypatch):
+    monkeypatch.setattr(search, "_PAIRS_WORTH_A_TREE", 0)
     rng = np.random.default_rng(width)
     seekers, pool = (rng.normal(size=(n, width)).round(decimals) for n in (60, donors))
     squared = ((seekers[:, None] - pool) ** 2).sum(axis=2)
@@ -79,6 +82,33 @@ def test_search_finds_what_all_distances_show(width, donors, rule, decimals):
     matches, given, asked = nearest(seekers, pool, rule), rng.random(donors), rng.random(60)
     assert matches.collect(given) == pytest.approx(linked @ given)
     assert matches.spread(asked) == pytest.approx(asked @ linked)
+
+
+def test_large_and_small_blocks_are_searched_alike():
+    rng = np.random.default_rng(0)
+    points, blocks = rng.normal(size=(900, 3)).round(1), rng.zipf(1.5, 900) % 90
+    seekers, donors = np.split(rng.permutation(900), 2)
+    squared = ((points[seekers, None] - points[donors]) ** 2).sum(axis=2)
+    shared = blocks[seekers, None] == blocks[donors]
+    squared[~shared] = np.inf
+    linked = shared & (squared <= np.sort(squared)[:, [1]] + 1e-5)
+    matches, values = (
+        nearest_in_blocks(points, blocks, seekers, donors, Rule(2, 1e-5)),
+        rng.random(450),
+    )
+    assert matches.collect(values) == pytest.approx(linked @ values)
+    assert matches.spread(values) == pytest.approx(values @ linked)
+
+
+@pytest.mark.parametrize("log_odds", [0, -3])
+def test_strata_are_fair_when_sampling_depends_on_the_outcome(log_odds):
+    rng = np.random.default_rng(0)
+    w, noise = rng.normal(size=(2, 200_000))
+    t = rng.random(len(w)) < logistic(w / 2 + log_odds)
+    chance = np.where(np.where(t, noise, -noise) > 0, 0.5, 0.1)
+    data = pd.DataFrame({"W": w, "T": t, "Y": t + w + noise, "weight": 1 / chance})
+    result = effect(data[rng.random(len(w)) < chance], method="stratification", weights="weight")
+    assert abs(result.value - 1) < 2 * result.std_error
 
 
 def test_exact_columns_are_matched_separately():

@@ -64,6 +64,10 @@ class Encoder:
         """The table's column behind each column of the matrix."""
         return tuple(recipe.name for recipe in self._recipes for _ in recipe.labels)
 
+    @property
+    def profiled_names(self) -> tuple[str, ...]:
+        return tuple(recipe.name for recipe in self._recipes if recipe.profiles is not None)
+
     def only(self, names: Collection[str]) -> "Encoder":
         return Encoder(tuple(recipe for recipe in self._recipes if recipe.name in names))
 

@@ -14,6 +14,7 @@ from whyfor.estimation.matching.variance import NeighbourFit, Neighbours
 from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.target import Target
 from whyfor.graph import as_names
+from whyfor.stats.blocks import Blocks
 from whyfor.stats.linear import pseudo_inverse
 
 DISTANCES = ("standardised", "mahalanobis", "euclidean")
@@ -62,11 +63,14 @@ class _DistanceFit(NeighbourFit):
         # A tolerance in the covariates' own units would tie every row if those were small.
         spreads = self._points.var(axis=0, ddof=1) if settings.distance == "euclidean" else []
         self._unit = float(min(spreads, default=1.0))
-        self._features = covariates.with_intercept()
+        self._lines, self._terms = covariates.lines, 1 + covariates.width
         self._trends: dict[int, np.ndarray] = {}
         self.has_outcome_model = settings.bias_correction
         self.restriction = f"with the same {listing(settings.exact)}" * bool(settings.exact)
         super().__init__(settings, design, target)
+        if set(design.encoder.profiled_names) <= set(settings.exact):
+            # Differences within a level show their noise in full.
+            self.inflation = 1.0
         self.description = f"matching to {settings.describe()} by {settings.distance} distance"
         self.description += ", with bias correction" * settings.bias_correction
         self.assumptions = (
@@ -89,22 +93,26 @@ class _DistanceFit(NeighbourFit):
         return nearest_in_blocks(self._points, self._blocks, seekers, donors, rule)
 
     def expected(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        return self.regressed(self._features, index)
+        return self.regressed(self._lines, index)
 
     def _can_correct(self, index: int) -> bool:
         arm = self.arm(index)
-        return not len(arm.seekers) or len(arm.donors) >= 2 * self._features.width
+        return not len(arm.seekers) or len(arm.donors) >= 2 * self._terms
 
     def trend(self, index: int) -> np.ndarray:
-        arm, features = self.arm(index), self._features
+        arm = self.arm(index)
         if not (self.has_outcome_model and len(arm.seekers) and self._can_correct(index)):
             return super().trend(index)
         if index not in self._trends:
-            uses, weights = arm.uses(self.shares), np.zeros(len(self.design))
-            enough = np.count_nonzero(uses) >= _ROWS_FOR_A_SLOPE * features.width
-            weights[arm.donors] = uses if enough else arm.weights
-            slopes = pseudo_inverse(features.gram(weights)) @ features.cross(weights * self.outcome)
-            self._trends[index] = features.times(slopes)
+            uses = arm.uses(self.shares)
+            uses = (
+                uses if np.count_nonzero(uses) >= _ROWS_FOR_A_SLOPE * self._terms else arm.weights
+            )
+            rows, weights = arm.donors[uses > 0], uses[uses > 0]
+            used = Blocks(len(rows), lambda part: self._lines(rows[part]))
+            gram, moment = used.normal_equations(weights, self.outcome[rows])
+            everyone = Blocks(len(self.design), self._lines, keep=False)
+            self._trends[index] = everyone.times(pseudo_inverse(gram) @ moment)
         return self._trends[index]
 
 
@@ -112,7 +120,8 @@ def _positions(design: Design, columns: np.ndarray, distance: str) -> np.ndarray
     """Coordinates in which the distance is the straight one."""
     covariates, rows = design.covariates, len(design)
     columns = columns & (np.ptp(covariates.matrix, axis=0) > 0)
-    points = covariates.standardised()[:, columns]
+    points = covariates.standardised()
+    points = points if columns.all() else points[:, columns]
     if distance == "euclidean":
         return np.ascontiguousarray(points * covariates.scale[columns])
     if distance == "mahalanobis" and columns.any():

@@ -1,6 +1,7 @@
 """What matching and stratification share: a missing outcome is the mean of a row's matches."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,7 @@ from whyfor.estimation.design import Design
 from whyfor.estimation.matching.matches import Matches
 from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.target import Target
+from whyfor.learners.covariates import Rows
 from whyfor.stats.blocks import Blocks, side_by_side
 from whyfor.stats.inference import Scores
 from whyfor.stats.linear import pseudo_inverse
@@ -40,7 +42,7 @@ class Arm:
     donors: np.ndarray
     matches: Matches
     weights: np.ndarray
-    """The donors' own."""
+    """The donors'."""
 
     @cached_property
     def totals(self) -> np.ndarray:
@@ -94,12 +96,16 @@ class MatchedFit(Fit):
         """The influence that rows have through whatever was fitted in order to match them."""
         return 0.0
 
+    def donor_weights(self, index: int, donors: np.ndarray) -> np.ndarray:
+        """How much each donor counts beside a seeker's other matches."""
+        return self.design.weights[donors]
+
     def arm(self, index: int) -> Arm:
         if index not in self._arms:
             is_donor = self.design.treatment.arms == index
             seekers, donors = np.flatnonzero(self._members & ~is_donor), np.flatnonzero(is_donor)
             matches = self.find(index, seekers, donors)
-            self._arms[index] = Arm(seekers, donors, matches, self.design.weights[donors])
+            self._arms[index] = Arm(seekers, donors, matches, self.donor_weights(index, donors))
         return self._arms[index]
 
     @property
@@ -138,18 +144,25 @@ class MatchedFit(Fit):
             columns.append(sampling + noise + self.fitting(index, noise))
         return Scores(np.array([self.mean(index) for index in indices]), side_by_side(*columns))
 
-    def regressed(self, features: Blocks, index: int) -> tuple[np.ndarray, np.ndarray]:
+    def regressed(
+        self, build: Callable[[Rows], np.ndarray], index: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         """`expected` by least squares, with residuals corrected for their leverage."""
-        own = self.design.treatment.arms == index
-        weights = self.design.weights * own
-        inverse = pseudo_inverse(features.gram(weights))
-        leverage = (weights * features.quadratic(inverse))[own]
-        if 2 * leverage.sum() > own.sum():
-            level, count = np.average(self.outcome, weights=weights), own.sum()
-            residuals = (self.outcome[own] - level) * np.sqrt(count / max(count - 1, 1))
-            return np.full(len(own), level), residuals
-        expected = features.times(inverse @ features.cross(weights * self.outcome))
-        return expected, (self.outcome - expected)[own] / np.sqrt(np.maximum(1 - leverage, 0.01))
+        donors, weights = self.arm(index).donors, self.arm(index).weights
+        features, outcome = (
+            Blocks(len(donors), lambda rows: build(donors[rows])),
+            self.outcome[donors],
+        )
+        gram, moment = features.normal_equations(weights, outcome)
+        inverse = pseudo_inverse(gram)
+        leverage = weights * features.quadratic(inverse)
+        if 2 * leverage.sum() > (count := len(donors)):
+            level = np.average(outcome, weights=weights)
+            residuals = (outcome - level) * np.sqrt(count / max(count - 1, 1))
+            return np.full(len(self.design), level), residuals
+        everyone = Blocks(len(self.design), build, keep=False)
+        expected = everyone.times(inverse @ moment)
+        return expected, (outcome - expected[donors]) / np.sqrt(np.maximum(1 - leverage, 0.01))
 
     def toward(self, target: Target) -> Fit:
         turned = copy(self)

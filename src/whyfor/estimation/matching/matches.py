@@ -49,7 +49,8 @@ class Links:
     @classmethod
     def within(cls, seeker_cells: np.ndarray, donor_cells: np.ndarray) -> "Links":
         """Each seeker has the donors of the cell with its own number."""
-        shared = np.intersect1d(seeker_cells, donor_cells)
+        count = min(seeker_cells.max(initial=-1), donor_cells.max(initial=-1)) + 1
+        shared = np.arange(count)
         return cls(seeker_cells, donor_cells, shared, shared)
 
     def collect(self, values: np.ndarray) -> np.ndarray:

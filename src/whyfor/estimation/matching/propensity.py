@@ -15,9 +15,8 @@ from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.replicates import Replicates
 from whyfor.estimation.target import Target
 from whyfor.learners import Model, check_model, describe_model
-from whyfor.stats.blocks import Blocks
+from whyfor.learners.covariates import Rows
 from whyfor.stats.inference import Uncertainty
-from whyfor.stats.splines import cardinal_basis
 
 
 @dataclass(frozen=True)
@@ -72,14 +71,23 @@ class _ScoreFit(NeighbourFit):
         return nearest(scale * score[seekers, None], scale * score[donors, None], rule)
 
     def expected(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        """A spline in the score's log odds."""
+        """A broken line in the score's log odds."""
         score = self._score.balancing(index, self.target.population).clip(1e-12, 1 - 1e-12)
-        log_odds, donors = np.log(score / (1 - score)), self.arm(index).donors
-        shares = np.linspace(0.01, 0.99, int(np.clip(len(donors) ** 0.25, 2, 8)))
-        knots = np.unique(np.quantile(log_odds[donors], shares, method="nearest").round(9))
-        knots = knots if len(knots) > 1 else np.append(knots, knots + 1)
-        features = Blocks(len(score), lambda rows: cardinal_basis(log_odds[rows], knots))
-        return self.regressed(features, index)
+        log_odds, donors = np.log(score / (1 - score)).round(9), self.arm(index).donors
+        own, pieces = (
+            np.sort(log_odds[donors[:: 1 + len(donors) // 2_000]]),
+            int(len(donors) ** 0.25),
+        )
+        # Knots crowd towards the ends, where the rows thin out.
+        shares = (1 - np.cos(np.pi * np.linspace(0, 1, np.clip(pieces, 2, 8))[1:-1])) / 2
+        knots = np.r_[log_odds.min(), own[(shares * len(own)).astype(np.intp)]]
+
+        def hinges(rows: Rows) -> np.ndarray:
+            basis = log_odds[rows] - np.r_[0, knots][:, None]
+            basis[0] = 1
+            return np.maximum(basis, 0, out=basis).T
+
+        return self.regressed(hinges, index)
 
     def fitting(self, index: int, noise: np.ndarray) -> np.ndarray | float:
         if not self._settings.allows_for_fitting:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 
 import numpy as np
 
@@ -18,6 +17,9 @@ _SEEKERS_A_TASK = 4_096
 _FEWEST_FOR_A_THREAD = 256
 _SCANNED_AT_ONCE = 1 << 20
 _DONORS_A_GROUP = 32
+_FEW_DONORS = 40
+_DONORS_A_CORNER = 6
+_PAIRS_WORTH_A_TREE = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,24 @@ def nearest(seekers: np.ndarray, donors: np.ndarray, rule: Rule) -> Matches:
     if seekers.shape[1] <= 1:
         return _on_a_line(seekers.sum(axis=1), donors.sum(axis=1), rule)
     (seeker_cells, asking), (donor_cells, giving) = cells_of(seekers), cells_of(donors)
+    # A tree prunes little until the donors outnumber the corners of the space.
+    is_large = len(asking) * len(giving) > _PAIRS_WORTH_A_TREE
+    if prunes := is_large and len(giving) > _DONORS_A_CORNER * 2 ** min(donors.shape[1], 30):
+        sides = (seekers, seeker_cells, asking), (donors, donor_cells, giving)
+        (seeker_cells, asking), (donor_cells, giving) = parallel_map(_by_place, sides)
     seekers, donors, sizes = seekers[asking], donors[giving], np.bincount(donor_cells)
-    # A tree prunes little until the donors far outnumber the corners of the space.
-    prunes = len(donors) > 200 * 2 ** min(donors.shape[1], 30)
     candidates = _Tree(donors, rule) if prunes else _Scan(donors, rule)
-    found = parallel_map(
-        partial(_link, seekers, donors, sizes, candidates), _batches(len(seekers)), "Matching"
-    )
-    return Links(seeker_cells, donor_cells, *map(np.concatenate, zip(*found, strict=True)))
+    return Links(seeker_cells, donor_cells, *_links(seekers, donors, sizes, candidates))
+
+
+def _by_place(side: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Pairs:
+    """The cells of some points, renumbered so that near ones follow each other."""
+    from whyfor.estimation.matching.boxes import arranged
+
+    points, cells, examples = side
+    order, numbers = arranged(points[examples]), np.empty_like(examples)
+    numbers[order] = np.arange(len(order))
+    return numbers[cells], examples[order]
 
 
 def _batches(seekers: int) -> list[slice]:
@@ -64,17 +76,27 @@ def nearest_in_blocks(
     points: np.ndarray, blocks: np.ndarray, seekers: np.ndarray, donors: np.ndarray, rule: Rule
 ) -> Matches:
     """`seekers` and `donors` are rows of `points`, and match only within their own block."""
-    count = blocks.max() + 1
-
-    def by_block(rows: np.ndarray) -> list[np.ndarray]:
-        edges = np.cumsum(np.bincount(blocks[rows], minlength=count))[:-1]
-        return np.split(np.argsort(blocks[rows], kind="stable"), edges)
-
-    found = [
-        (asking, giving, nearest(points[seekers[asking]], points[donors[giving]], rule))
-        for asking, giving in zip(by_block(seekers), by_block(donors), strict=True)
-        if len(asking) and len(giving)
-    ]
+    sides = [(blocks[rows], np.argsort(blocks[rows], kind="stable")) for rows in (seekers, donors)]
+    counts = [np.bincount(own, minlength=blocks.max() + 1) for own, _ in sides]
+    is_large = counts[1] > _FEW_DONORS
+    found: list[tuple[np.ndarray, np.ndarray, Matches]] = []
+    ends = [np.cumsum(count) for count in counts]
+    for block in np.flatnonzero(is_large):
+        asking, giving = (
+            order[end[block] - count[block] : end[block]]
+            for (_, order), count, end in zip(sides, counts, ends, strict=True)
+        )
+        matches = nearest(points[seekers[asking]], points[donors[giving]], rule)
+        found.append((asking, giving, matches))
+    # Small blocks can be very many, so they are searched all at once.
+    asking, giving = (order[~is_large[own[order]]] for own, order in sides)
+    if len(asking) and len(giving):
+        near, far = (
+            np.column_stack([points[rows], blocks[rows]])
+            for rows in (seekers[asking], donors[giving])
+        )
+        pairs = _links(near, far, np.ones(len(far), np.intp), _SameBlock(far[:, -1], rule))
+        found.append((asking, giving, Links(np.arange(len(near)), np.arange(len(far)), *pairs)))
     return Partitioned(len(seekers), len(donors), found)
 
 
@@ -91,19 +113,33 @@ def _on_a_line(seekers: np.ndarray, donors: np.ndarray, rule: Rule) -> Runs:
     return Runs(order, starts, stops)
 
 
-class _Tree:
-    """Candidates from a k-d tree."""
+@dataclass(frozen=True, eq=False)
+class _SameBlock:
+    """As candidates, all donors of the block in a seeker's last column. Donors come by block."""
 
-    def __init__(self, donors: np.ndarray, rule: Rule) -> None:
-        from scipy.spatial import KDTree
-
-        self._tree, self.rule = KDTree(donors, balanced_tree=False), rule
+    blocks: np.ndarray
+    rule: Rule
 
     def __call__(self, seekers: np.ndarray) -> Pairs:
-        last = self._tree.query(seekers, [min(self.rule.count, self._tree.n)])[0][:, 0]
-        found = self._tree.query_ball_point(seekers, np.sqrt(self.rule.reach(last**2)) * (1 + 1e-9))
-        sources = np.repeat(np.arange(len(seekers)), list(map(len, found)))
-        return sources, np.fromiter(chain.from_iterable(found), np.intp, len(sources))
+        starts = np.searchsorted(self.blocks, seekers[:, -1])
+        sizes = np.searchsorted(self.blocks, seekers[:, -1], "right") - starts
+        sources = np.repeat(np.arange(len(seekers)), sizes)
+        return sources, np.arange(len(sources)) + (starts + sizes - np.cumsum(sizes))[sources]
+
+
+class _Tree:
+    """Candidates from a tree of boxes, for donors that are numbered by place."""
+
+    def __init__(self, donors: np.ndarray, rule: Rule) -> None:
+        from whyfor.estimation.matching.boxes import tree_of
+
+        self._tree, self.rule, self._count = tree_of(donors), rule, min(rule.count, len(donors))
+
+    def __call__(self, seekers: np.ndarray) -> Pairs:
+        from whyfor.estimation.matching.boxes import candidates
+
+        single = seekers.astype(np.float32, order="C")
+        return candidates(*self._tree, single, self._count, float(self.rule.tolerance))
 
 
 class _Scan:
@@ -144,12 +180,21 @@ class _Scan:
         return sources[hits] + start, layers * self._groups + groups[hits]
 
 
+Candidates = _SameBlock | _Tree | _Scan
+
+
+def _links(
+    seekers: np.ndarray, donors: np.ndarray, sizes: np.ndarray, candidates: Candidates
+) -> Pairs:
+    """The pairs that match. `sizes` is how many rows each donor stands for."""
+    link = partial(_link, seekers, donors, sizes, candidates)
+    found = parallel_map(link, _batches(len(seekers)), "Matching")
+    sources, targets = map(np.concatenate, zip(*found, strict=True))
+    return sources, targets
+
+
 def _link(
-    seekers: np.ndarray,
-    donors: np.ndarray,
-    sizes: np.ndarray,
-    candidates: _Tree | _Scan,
-    batch: slice,
+    seekers: np.ndarray, donors: np.ndarray, sizes: np.ndarray, candidates: Candidates, batch: slice
 ) -> Pairs:
     """The matches of one batch of seekers, from the exact distances to their candidates."""
     rule, seekers = candidates.rule, seekers[batch]

@@ -14,9 +14,12 @@ from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.replicates import Replicates
 from whyfor.estimation.target import Target
 from whyfor.learners import Model, check_model, describe_model
+from whyfor.stats.inference import effective_rows
 
 MAX_STRATA = 100_000
 _GLANCE_ROWS = 2_000
+_ALONE = 1e-6
+_ROWS_FOR_UNEVENNESS = 10
 
 
 @dataclass(frozen=True)
@@ -79,14 +82,14 @@ class _StrataFit(MatchedFit):
     def expected(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         arm, strata = self.arm(index), self._strata[index]
         own, outcome, count = strata[arm.donors], self.outcome[arm.donors], strata.max() + 1
-        totals = np.maximum(np.bincount(own, arm.weights, count), 1e-300)
-        means = np.bincount(own, arm.weights * outcome, count) / totals
-        sizes = np.bincount(own)[own]
-        residuals = (outcome - means[own]) * np.sqrt(sizes / np.maximum(sizes - 1, 1))
-        if (alone := sizes == 1).any():
+        shares, squares = _shares_within(own, arm.weights)
+        means = np.bincount(own, shares * outcome, count)
+        # This much of a row's variance is left in its residual.
+        left = 1 - 2 * shares + squares
+        residuals = (outcome - means[own]) / np.sqrt(np.maximum(left, _ALONE))
+        if (alone := left <= _ALONE).any():
             # A row that is alone in its stratum shows its noise only against a regression.
-            lines = self.design.covariates.with_intercept()
-            residuals[alone] = self.regressed(lines, index)[1][alone]
+            residuals[alone] = self.regressed(self.design.covariates.lines, index)[1][alone]
         return means[strata], residuals
 
 
@@ -112,13 +115,18 @@ class _ScoreStrataFit(_StrataFit):
         self, settings: Stratification, design: Design, target: Target, score: Score
     ) -> None:
         self._settings, self._score = settings, score
-        count = settings.strata or max(5, round(len(design) ** 0.6))
+        count = settings.strata or max(
+            5, round(len(design) ** -0.4 * effective_rows(design.weights))
+        )
         arms, strata, parts = design.treatment.arms, [], np.empty(0, np.intp)
         for index in range(len(design.arm_counts)):
             if not index or len(design.arm_counts) > 2:
                 parts = _parts(score.balancing(index, target.population).round(12), count)
             sizes = np.bincount(parts[arms == index], minlength=parts.max() + 1)
-            strata.append(_merged(sizes, settings.min_rows)[parts])
+            own = design.weights[arms == index] if sizes.any() else np.ones(1)
+            # The less even the weights, the more rows a weighted mean needs to be fair.
+            needed = min(_ROWS_FOR_UNEVENNESS * (len(own) / effective_rows(own) - 1), len(own) / 10)
+            strata.append(_merged(sizes, max(settings.min_rows, round(needed)))[parts])
         super().__init__(design, target, strata)
         self.probabilities = score.probabilities
         self.assumptions = (
@@ -128,6 +136,13 @@ class _ScoreStrataFit(_StrataFit):
         self.description = (
             f"stratifying on the propensity score ({max(s.max() for s in strata) + 1:,} strata, "
             f"{describe_model(settings.treatment_model)} treatment model)"
+        )
+
+    def donor_weights(self, index: int, donors: np.ndarray) -> np.ndarray:
+        """A weighted mean of few rows is a biased ratio. These weights undo most of that."""
+        shares, squares = _shares_within(self._strata[index][donors], self.design.weights[donors])
+        return self.design.weights[donors] * np.exp(
+            (shares - squares) / np.maximum(1 - squares, 0.5)
         )
 
     def fitting(self, index: int, noise: np.ndarray) -> np.ndarray | float:
@@ -141,11 +156,17 @@ class _ScoreStrataFit(_StrataFit):
         return replicate_scored(self.design, self._score, replicates, means)
 
 
+def _shares_within(strata: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's share of its stratum's weight, and the sum of the squared shares there."""
+    shares = weights / np.bincount(strata, weights)[strata]
+    return shares, np.bincount(strata, shares**2)[strata]
+
+
 def _parts(values: np.ndarray, count: int) -> np.ndarray:
     """Which of `count` equal parts each value lies in. Equal values share a part."""
     order, parts = np.argsort(values), np.empty(len(values), np.intp)
-    ordered = values[order]
-    parts[order] = np.searchsorted(ordered, ordered) * count // len(values)
+    firsts = np.arange(len(values)) * (np.diff(values[order], prepend=-np.inf) > 0)
+    parts[order] = np.maximum.accumulate(firsts) * count // len(values)
     return parts
 
 

@@ -48,8 +48,11 @@ class Neighbours:
 
 class NeighbourFit(MatchedFit):
     def __init__(self, settings: Neighbours, design: Design, target: Target) -> None:
-        self._neighbours = settings
-        if design.clusters is not None and settings.variance_neighbours != 4:
+        self._neighbours, self.inflation = settings, design.inflation
+        if (
+            design.clusters is not None
+            and settings.variance_neighbours != Neighbours.variance_neighbours
+        ):
             raise OptionError("variance_neighbours has no use with cluster=. Leave it out.")
         fewest = min(design.arm_counts[design.treatment.arm_of(one)] for one in target.settings)
         seeking = target.population.members(np.arange(len(design.arm_counts)))
@@ -90,7 +93,7 @@ class NeighbourFit(MatchedFit):
                 variance += reuse[reused] @ self._own_noise(index, reused)
             else:
                 variance += reuse[reused].sum() * self._common_noise(squares)
-        return replace(usual, std_error=float(np.sqrt(variance)))
+        return replace(usual, std_error=self.inflation * float(np.sqrt(variance)))
 
     def _common_noise(self, squares: np.ndarray) -> float:
         """Half the mean squared error of a matched pair's difference."""
