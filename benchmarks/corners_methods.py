@@ -191,7 +191,7 @@ CASES = [
         for then in ("conditional", "heterogeneity", "policy")
     ),
     Case("`bounds`", our_bounds, {"statspai": statspai_bounds}, _ROWS_ONLY),
-    *(Case(f"{title}, default", ours, options={"graph": graph}) for graph, title in _CHAINS.items()),
+    *(Case(f"{title}, default", ours, options={"graph": name}) for name, title in _CHAINS.items()),
     *(
         Case(
             f"{title}, `regression`", ours, {"statspai": statspai_chain},

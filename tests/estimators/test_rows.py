@@ -248,3 +248,11 @@ def test_dropped_rows_keep_their_place():
     each = result.conditional()
     assert np.isnan(each[:11]).all() and each[11:] == pytest.approx(result.conditional(data[11:]))
     np.testing.assert_allclose(result.conditional_intervals()["value"], each)
+
+
+def test_a_policy_reads_what_dropped_rows_have():
+    data = varying(2000)
+    data.loc[:49, "X"], data.loc[50:99, "W"] = np.nan, np.nan
+    policy = adjusted(data, "T", "Y", "XWG", missing="drop", method="regression").policy(1, depth=1)
+    assert policy.rules[0].startswith("X > ")
+    assert policy.treats().tolist() == data.eval(policy.rules[0]).tolist()

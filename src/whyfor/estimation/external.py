@@ -11,7 +11,13 @@ import numpy as np
 
 from whyfor.errors import DataError, OptionError, check_count, suggestion
 from whyfor.estimation.design import Design
-from whyfor.estimation.heterogeneity.signals import RowEffects, by_refitting, only_columns
+from whyfor.estimation.heterogeneity.signals import (
+    RowEffects,
+    by_refitting,
+    only_columns,
+    refuse_profiled,
+    usual_modifiers,
+)
 from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.roles import as_covariates
 from whyfor.estimation.target import Target
@@ -91,15 +97,17 @@ class _ExternalFit(Fit):
     def __init__(self, settings: External, design: Design, target: Target) -> None:
         self._settings, self._design, self._target = settings, design, target
         self._is_econml = library_of(settings.estimator) == "econml"
-        names = design.encoder.names if settings.modifiers is None else as_names(settings.modifiers)
+        is_everyone = target.population.name not in ("treated", "untreated")
+        names = usual_modifiers(design) if is_everyone and settings.takes("W") else None
+        if settings.modifiers is not None:
+            refuse_profiled(design, names := as_names(settings.modifiers))
+        names = design.encoder.names if names is None else names
         for name in (name for name in names if name not in design.encoder.names):
             raise OptionError(
                 f"modifiers names {name!r}, which is not adjusted for. "
                 f"{suggestion(name, design.encoder.names)}"
             )
-        if target.population.name in ("treated", "untreated") and set(design.encoder.names) - set(
-            names
-        ):
+        if not is_everyone and set(design.encoder.names) - set(names):
             raise OptionError(
                 f"The effect among {target.population} depends on every covariate, so "
                 f"{settings.name} cannot give it from the modifiers alone. Leave out modifiers."
@@ -235,8 +243,8 @@ class _ExternalFit(Fit):
         return Scores(np.array([0, self._error.value]), influence)
 
     def uncertainty(self, usual: Uncertainty) -> Uncertainty:
-        per = self._target.per or 1
-        return Wald(usual.value, self._error.std_error / per, self._error.freedom)
+        error = self._error.std_error * self._design.inflation / (self._target.per or 1)
+        return Wald(usual.value, error, self._error.freedom)
 
     def toward(self, target: Target) -> Fit:
         turned = copy(self)

@@ -111,7 +111,7 @@ def bounds(
         ]
         scores = Scores.of_means(np.array(effects).T, design.weights)
         lower, upper = (
-            Wald.of(value, influence, design.clusters, design.leverage(None))
+            design.wald(value, influence, design.leverage(None))
             for value, influence in zip(scores.values, scores.influence.T, strict=True)
         )
     column = design.outcome_column

@@ -8,6 +8,7 @@ import numpy as np
 from whyfor.estimation.heterogeneity.signals import RowEffects, Signals, halved, mixture
 from whyfor.learners import Covariates, CrossFit
 from whyfor.learners.linked import cross_fit_linked
+from whyfor.stats.blocks import own_column
 from whyfor.stats.linear import nonnegative_blend
 
 
@@ -44,10 +45,10 @@ def _with_curved_outcomes(signals: Signals) -> Signals:
     fit, design = signals.fit, signals.design
     if design.has_binary_outcome or fit.settings.outcome_model != "auto":
         return signals
-    name, own = design.outcome_column.name, (np.arange(len(design)), design.treatment.arms)
+    name, arms = design.outcome_column.name, design.treatment.arms
     task = halved(design).task(name, design.outcome, treatment=design.treatment)
     models = [fit.outcomes, cross_fit_linked(task)]
-    errors = np.nan_to_num([design.outcome - model.held_out[own] for model in models])
+    errors = np.nan_to_num([design.outcome - own_column(one.held_out, arms) for one in models])
     shares, by_row = _choose(errors, design.weights, design.folds)
     held_out = by_row[:, :1] * models[0].held_out + by_row[:, 1:] * models[1].held_out
     outcomes = CrossFit(held_out, [partial(_predict_mixed, models, shares)])

@@ -9,7 +9,7 @@ import numpy as np
 
 from whyfor.display import Block, Bullets, Grid, Heading, Result, plain
 from whyfor.errors import DataError, OptionError, check_count
-from whyfor.estimation.heterogeneity.tree import BINS, Node, best_tree, decide
+from whyfor.estimation.heterogeneity.tree import BINS, UNKNOWN, Node, best_tree, decide
 from whyfor.estimation.heterogeneity.variation import Variation, objection_to_modifier
 from whyfor.estimation.result import shown
 from whyfor.learners.forest import binned, quantile_cuts
@@ -67,10 +67,23 @@ class Policy(Result):
         return cls(gain, over_everybody, share, cost, variation, tree, cuts)
 
     def treats(self, rows: Any = None, *, extrapolate: bool = False) -> np.ndarray:
-        """Whether the rule treats each row of a frame, or of the data."""
-        table = self._variation.table if rows is None else as_table(rows)
-        asked = self._variation.encode(table, extrapolate)
-        return decide(self._tree, binned(asked.matrix, self._cuts))
+        """Whether the rule treats each row of a frame, or of the data.
+
+        For a row of the data that was dropped, a condition on a value that it lacks does not hold.
+        """
+        variation, sources = self._variation, self._variation.covariates.sources
+        table = variation.table if rows is None else as_table(rows)
+        known, bins = (
+            variation.answerable(table),
+            np.full((len(table), len(sources)), UNKNOWN, "u1"),
+        )
+        bins[known] = binned(variation.encode(table, extrapolate, known).matrix, self._cuts)
+        for name in () if known.all() else dict.fromkeys(sources):
+            some = np.flatnonzero(variation.answerable(table, [name]) & ~known)
+            values = variation.study.design.encoder.only([name]).encode([table.column(name)], some)
+            own = np.flatnonzero(np.isin(sources, name))
+            bins[np.ix_(some, own)] = binned(values, [self._cuts[j] for j in own.tolist()])
+        return decide(self._tree, bins)
 
     @property
     def rules(self) -> tuple[str, ...]:

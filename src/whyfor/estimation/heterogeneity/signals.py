@@ -1,16 +1,18 @@
 """What cross-fitted models say of each row's effect: the input of every learner and decision."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
+from whyfor.errors import OptionError
 from whyfor.estimation.aipw import AIPWFit
 from whyfor.estimation.design import Design
 from whyfor.estimation.target import Population, Target
 from whyfor.learners import Covariates, CrossFit, Model, cross_fit
 from whyfor.runtime import parallel_map
+from whyfor.stats.blocks import own_column
 
 HALVED_FROM_ROWS = 20_000
 _LEAST_SURPRISE = 1e-3
@@ -88,7 +90,7 @@ class Signals:
     def _misses(self) -> np.ndarray:
         """The outcome model's residuals, signed as evidence about the effect."""
         design = self.design
-        own = self.fit.outcomes.held_out[np.arange(len(design)), design.treatment.arms]
+        own = own_column(self.fit.outcomes.held_out, design.treatment.arms)
         return self.side * np.nan_to_num(design.outcome - own)
 
     @cached_property
@@ -147,6 +149,19 @@ def learn(
     task = halved(design).task("the effect", np.where(known, effects - shift, np.nan))
     task = replace(task, covariates=covariates, weights=weights / weights[known].mean())
     return mixture([RowEffects.of(cross_fit(model, task), np.ones(1))], np.ones(1), shift)
+
+
+def usual_modifiers(design: Design) -> tuple[str, ...]:
+    """The covariates, but for categories whose levels' profiles hold the rows' own outcomes."""
+    return tuple(name for name in design.encoder.names if name not in design.encoder.profiled_names)
+
+
+def refuse_profiled(design: Design, modifiers: Sequence[str]) -> None:
+    for name in (name for name in modifiers if name in design.encoder.profiled_names):
+        raise OptionError(
+            f"{name} has too many levels for the effect to be learnt in each. Use columns that "
+            "describe the levels, or merge them into a few groups."
+        )
 
 
 def only_columns(covariates: Covariates, columns: np.ndarray) -> Covariates:

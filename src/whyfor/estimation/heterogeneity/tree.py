@@ -7,6 +7,8 @@ import numpy as np
 from whyfor.stats.blocks import row_slices
 
 BINS = 32
+UNKNOWN = 255
+"""The bin of a value that is missing. No condition holds for it."""
 _MOST_COLUMNS = 24
 _FEWEST_ROWS = 10
 
@@ -27,8 +29,9 @@ Node = Split | bool
 def decide(node: Node, bins: np.ndarray) -> np.ndarray:
     if isinstance(node, bool):
         return np.full(len(bins), node)
-    is_low = bins[:, node.column] <= node.cut
-    return np.where(is_low, decide(node.low, bins), decide(node.high, bins))
+    own = bins[:, node.column]
+    sides = np.where(own <= node.cut, decide(node.low, bins), decide(node.high, bins))
+    return sides & (own != UNKNOWN)
 
 
 def best_tree(bins: np.ndarray, rewards: np.ndarray, depth: int, units: np.ndarray | None) -> Node:

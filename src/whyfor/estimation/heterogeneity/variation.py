@@ -1,5 +1,6 @@
 """From an estimate to a model of each row's effect, and from the user's rows to its inputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,14 +16,17 @@ from whyfor.estimation.heterogeneity.signals import (
     contrast_of,
     learn,
     only_columns,
+    refuse_profiled,
+    usual_modifiers,
 )
 from whyfor.estimation.overlap import MATERIAL_SHARE, Overlap
+from whyfor.estimation.profiles import adjusted_for
 from whyfor.estimation.study import Study
 from whyfor.identification import Estimand
 from whyfor.identification.groups import objection_to_groups
 from whyfor.learners import Covariates, cross_fit
 from whyfor.runtime import parallel_map, serial_blas
-from whyfor.table import Encoder, Table
+from whyfor.table import Table
 
 # A row is far out when it lies beyond the data by this share of a covariate's range.
 _FAR_OUT = 0.25
@@ -53,16 +57,19 @@ class Variation:
                 f"Effects for rows need the adjustment strategy, not {design.estimand.strategy}. "
                 "Use .by(column) for groups."
             )
-        elif not (modifiers or design.covariates.width):
-            raise OptionError("Nothing is adjusted for, so name the columns in modifiers=.")
+        elif not (modifiers or usual_modifiers(design)):
+            but = f" but {listing(names)}" if (names := design.encoder.names) else ""
+            raise OptionError(f"Nothing is adjusted for{but}, so name the columns in modifiers=.")
         if added := [name for name in modifiers if name not in design.encoder.names]:
             study = _also_adjusted(study, table, added)
+        refuse_profiled(study.design, modifiers)
         return cls(study, table, modifiers)
 
     @cached_property
     def _columns(self) -> np.ndarray | None:
         sources = self.study.design.covariates.sources
-        columns = np.flatnonzero(np.isin(sources, self.modifiers or sources))
+        names = self.modifiers or usual_modifiers(self.study.design)
+        columns = np.flatnonzero(np.isin(sources, names))
         columns = getattr(self.study.fit, "columns", columns)
         return None if len(columns) == len(sources) else columns
 
@@ -116,12 +123,12 @@ class Variation:
         parts = (asked.like(asked.matrix[start : start + _ROWS_A_TASK]) for start in starts)
         return np.concatenate(parallel_map(model.predict, parts, "Effects for rows"))
 
-    def answerable(self, rows: Table) -> np.ndarray:
+    def answerable(self, rows: Table, names: Sequence[str] = ()) -> np.ndarray:
         """All rows, but for the data's own that were dropped and hold a gap or a level unseen."""
         known, used = np.ones(len(rows), bool), self.study.design.rows
         if rows is not self.table or len(used) == len(rows):
             return known
-        for column in map(rows.column, dict.fromkeys(self.covariates.sources)):
+        for column in map(rows.column, names or dict.fromkeys(self.covariates.sources)):
             seen = np.isin(column.values, column.values[used]) | (column.kind != "category")
             known &= np.where(column.missing, column.missing[used].any(), seen)
         return known
@@ -207,9 +214,5 @@ def _also_adjusted(study: Study, table: Table, names: list[str]) -> Study:
         estimand = replace(
             estimand, adjustment=(*estimand.adjustment, *[name] * (name in estimand.graph))
         )
-    encoder = Encoder.fit(columns)
-    matrix = encoder.encode(columns, np.arange(len(design)))
-    covariates = Covariates.of(matrix, encoder.labels, encoder.sources)
     estimator = study.estimator if isinstance(study.estimator, RowLearner | AIPW) else AIPW()
-    wider = replace(design, covariates=covariates, encoder=encoder)
-    return Study.run(wider, study.target, estimator)
+    return Study.run(adjusted_for(design, columns, slice(None)), study.target, estimator)

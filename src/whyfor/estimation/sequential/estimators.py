@@ -41,12 +41,14 @@ class SequentialRegression(Regression):
 
     def fit(self, design: Design, target: Target) -> Fit:  # type: ignore[override]
         stages, logistic, steps = _stages(design, curved=False), self.is_logistic(design), []
-        known = stages[-1].design.covariates.sources
-        for stage in stages:
-            lines, own = stage.design.covariates.standardised(), stage.design
-            varying = self._modifiers(own, known)
+        whole = stages[-1].design.covariates
+        history = whole.standardised()
+        for own in (stage.design for stage in stages):
+            # Each stage's covariates are the first of the next one's.
+            lines, varying = history[:, : own.covariates.width], self._modifiers(own, whole.sources)
+            modifiers = lines if len(varying) == lines.shape[1] else lines[:, varying]
             weights = own.weights * own.observed
-            steps.append(Step(own, lines, lines[:, :0], lines[:, varying], weights, None, logistic))
+            steps.append(Step(own, lines, lines[:, :0], modifiers, weights, None, logistic))
         fit = _FITS[design.estimand.strategy](design, target, stages, steps)
         fit.description = f"sequential {'logistic' if logistic else 'linear'} regression"
         scale = "log odds are" if logistic else "mean is"

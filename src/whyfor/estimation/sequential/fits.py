@@ -66,7 +66,9 @@ class ChainFit(Fit):
                 weights, own = regressed.pull_back(basis, weights)
                 influence += own
         mean = Scores.of_means(predictions[:, None], shares)
-        return Scores(mean.values, mean.influence + influence[:, None])
+        # The stages can hold profiles of levels that the question's own design does not.
+        inflation = self._stages[0].design.inflation / self._design.inflation
+        return Scores(mean.values, inflation * (mean.influence + influence[:, None]))
 
     def _chain(self, bases: Sequence[np.ndarray]) -> list[Regressed]:
         """Fitted from the last step back. A step depends on the later steps' settings only."""
@@ -121,12 +123,7 @@ class MediationFit(ChainFit):
         signs = {"direct": [-1, 1, 0], "indirect": [0, -1, 1], "total": [-1, 0, 1]}
         scaled = {name: np.divide(row, target.per or 1) for name, row in signs.items()}
         return {
-            name: Wald.of(
-                scores.values @ row,
-                scores.influence @ row,
-                design.clusters,
-                design.leverage(None),
-            )
+            name: design.wald(scores.values @ row, scores.influence @ row, design.leverage(None))
             for name, row in scaled.items()
         }
 

@@ -9,6 +9,7 @@ from whyfor.display import number
 from whyfor.errors import listing
 from whyfor.estimation.design import Design
 from whyfor.estimation.overlap import MATERIAL_SHARE, Overlap, Support
+from whyfor.estimation.profiles import adjusted_for, has_many_levels
 from whyfor.estimation.roles import (
     as_covariates,
     require_variation,
@@ -131,10 +132,17 @@ def through_mediators(design: Design) -> list[Stage]:
 def over_time(design: Design, curved: bool) -> list[Stage]:
     treatments = treatment_columns(design.treatment)
     measured = {column.name: column for column in design.roles["covariates"]}
+    early = design.estimand.periods[0].covariates
+    first = [measured[name] for name in early]
+    if any(map(has_many_levels, first)):
+        later = tuple(column for column in measured.values() if column.name not in early)
+        design = adjusted_for(replace(design, roles={"covariates": later}), first, slice(None))
+        measured = {column.name: column for column in later}
     stages, history = [], design.covariates
     given: list[Column] = []
     for period in design.estimand.periods:
-        history = history.plus(as_covariates([measured[n] for n in period.covariates], len(design)))
+        newest = [measured[name] for name in period.covariates if name in measured]
+        history = history.plus(as_covariates(newest, len(design)))
         assignment = with_every_outcome(
             design,
             treatment=Treatment.of([treatments[period.treatment]], curved),

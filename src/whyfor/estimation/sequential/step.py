@@ -51,8 +51,12 @@ class Step:
     def _observed(self) -> Blocks:
         return Blocks(len(self.design), self._block)
 
+    @cached_property
+    def _basis(self) -> np.ndarray:
+        return self.design.treatment.basis()
+
     def _block(self, rows: slice) -> np.ndarray:
-        basis = self.design.treatment.basis(rows)
+        basis = self._basis[rows]
         crossed = row_products(basis @ self._contrasts, self.modifiers[rows])
         return side_by_side(basis, self.lines[rows], self.extras[rows], crossed)
 
@@ -88,7 +92,7 @@ class Step:
         if self.logistic:
             target = np.nan_to_num(target)
             coefficients, inverse = fit_shares(self._observed, target, self.weights, self._leading)
-            fitted = expit(self._observed.times(coefficients))
+            fitted = expit(self.times(None, coefficients))
             sandwich = self._sandwich(inverse, self.weights * fitted * (1 - fitted))
             return Regressed(
                 self, offsets, coefficients, sandwich, self._steady(target - fitted, sandwich)
@@ -100,24 +104,37 @@ class Step:
         # Centred, so that a large mean costs no precision.
         origin = np.nanmean(target)
         target, sandwich = np.nan_to_num(target - origin), self._least_squares
-        coefficients = sandwich.inverse @ self._observed.cross(self.weights * target)
-        residuals = target - self._observed.times(coefficients)
+        coefficients = sandwich.inverse @ self._moments(self.weights * target)
+        residuals = target - self.times(None, coefficients)
         coefficients[: len(self._contrasts)] += origin
         return Regressed(self, offsets, coefficients, sandwich, self._steady(residuals, sandwich))
 
     def _steady(self, residuals: np.ndarray, sandwich: Sandwich) -> np.ndarray:
-        thin = self._peers < min(FEW_ROWS, np.median(self._peers) / _APART)
+        if (thin := self._peers < FEW_ROWS).any():
+            thin &= self._peers < np.median(self._peers) / _APART
         if not thin.any():
             return residuals
         steady = steadied(residuals, self._peers, self.weights, self.design.clusters)
         return np.where(thin, steady / sandwich.scores, residuals)
 
-    def times(self, basis: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-        """The linear predictor of every row under one setting."""
-        ends = np.cumsum([len(basis), self.lines.shape[1], self.extras.shape[1]])
+    def times(self, basis: np.ndarray | None, coefficients: np.ndarray) -> np.ndarray:
+        """The linear predictor of every row under one setting, or under its own treatment."""
+        points, count = self._contrasts.shape
+        ends = np.cumsum([points, self.lines.shape[1], self.extras.shape[1]])
         levels, lines, extras, crossed = np.split(coefficients, ends)
-        crossed = basis @ self._contrasts @ crossed.reshape(self._contrasts.shape[1], -1)
-        return basis @ levels + self.lines @ lines + self.extras @ extras + self.modifiers @ crossed
+        crossed, linear = crossed.reshape(count, -1), self.lines @ lines
+        if len(extras):
+            linear += self.extras @ extras
+        if basis is not None:
+            return linear + basis @ levels + self.modifiers @ (basis @ self._contrasts @ crossed)
+        slopes = (self._contrasts @ crossed) @ self.modifiers.T + levels[:, None]
+        return linear + np.einsum("ji,ij->i", slopes, self._basis)
+
+    def _moments(self, weights: np.ndarray) -> np.ndarray:
+        """The weighted sum of the columns, with each row under its own treatment."""
+        at_points = self._basis.T * weights
+        crossed = self._contrasts.T @ (at_points @ self.modifiers)
+        return np.r_[at_points.sum(1), weights @ self.lines, weights @ self.extras, crossed.ravel()]
 
     def cross(self, basis: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The weighted sum of the columns under one setting, if the data can show its mean."""
@@ -157,7 +174,7 @@ class Regressed:
             chances = self.predict(basis)
             weights = weights * chances * (1 - chances)
         direction = self.sandwich.inverse @ self.step.cross(basis, weights)
-        weights = self.step.weights * self.sandwich.features.times(direction)
+        weights = self.step.weights * self.step.times(None, direction)
         return weights, weights * self.residuals * self.sandwich.scores
 
 
