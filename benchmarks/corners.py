@@ -4,6 +4,7 @@ Each `corners_*` module lists its `CASES`. `corners:WORD` runs those whose modul
 the word, and `corners:WORD:small` only that shape.
 """
 
+import math
 import pkgutil
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -72,13 +73,13 @@ def __getattr__(name):
 
 
 def _seconds_of_peer(job, arguments):
-    """Its seconds, or the limit if it overran. None if it fails on this input."""
+    """Its seconds, or the limit if it overran. None if it fails, and NaN if it has no such job."""
     try:
         return measure(job, peer=True, limit=_PEER_LIMIT, **arguments).seconds
     except TimeoutExpired:
         return _PEER_LIMIT
-    except RuntimeError:
-        return None
+    except RuntimeError as error:
+        return math.nan if "NotImplementedError" in str(error) else None
 
 
 def _cell(case, shape):
@@ -95,6 +96,7 @@ def _cell(case, shape):
     # A peer at a tenth of the rows adds nothing: that column is there to show how time grows.
     peers = {} if shape == "tenth" and "large" in case.shapes else case.peers
     times = {name: _seconds_of_peer(job, arguments) for name, job in peers.items()}
+    times = {name: one for name, one in times.items() if one is None or not math.isnan(one)}
     if finished := {name: seconds for name, seconds in times.items() if seconds is not None}:
         name = min(finished, key=finished.get)
         ratio, bound = finished[name] / ours.seconds, "over " * (finished[name] == _PEER_LIMIT)
