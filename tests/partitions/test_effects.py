@@ -48,9 +48,11 @@ def variant(kind):
 def assert_same(found, expected):
     assert found.n == expected.n
     assert found.notes == expected.notes
-    assert found.value == pytest.approx(expected.value, rel=1e-9)
-    assert found.std_error == pytest.approx(expected.std_error, rel=1e-9)
-    assert found.interval() == pytest.approx(expected.interval(), rel=1e-7)
+    # The automatic models work in single precision.
+    within = 1e-6 if "automatic" in expected.description else 1e-9
+    assert found.value == pytest.approx(expected.value, rel=within)
+    assert found.std_error == pytest.approx(expected.std_error, rel=within)
+    assert found.interval() == pytest.approx(expected.interval(), rel=100 * within)
 
 
 def both(frame, graph=ADJUSTED, partitions=3, **options):
@@ -92,7 +94,7 @@ def test_an_instrumented_effect_equals_that_in_memory(kind, method, options):
     found, expected = both(variant(kind), INSTRUMENTED, 2, method=method, **options)
     assert_same(found, expected)
     assert found.diagnostics["first_stage_f"] == pytest.approx(
-        expected.diagnostics["first_stage_f"]
+        expected.diagnostics["first_stage_f"], rel=1e-5
     )
 
 

@@ -6,7 +6,7 @@ a block of rows are one matrix product.
 """
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -15,14 +15,11 @@ from whyfor.estimation.design import Design
 from whyfor.estimation.replicates import Replicates
 from whyfor.estimation.target import Target
 from whyfor.partitions import summed
-from whyfor.partitions.array import add
-from whyfor.runtime import parallel_map
-from whyfor.stats.blocks import row_slices, side_by_side
+from whyfor.stats.blocks import row_slices, side_by_side, sum_over
 from whyfor.stats.linear import nested_inverse
 
 # Past this many sums for each replicate, refitting costs no more.
 _MOST_SUMS = 20_000
-_TASKS = 16
 
 Sums = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Sums of products, those with the extra covariate, and the population's sums."""
@@ -52,12 +49,7 @@ def replicate_least_squares(
 
 @summed
 def _sums(design: Design, replicates: Replicates, sums_of: Callable[..., Sums], width: int) -> Sums:
-    slices = row_slices(len(design), width)
-
-    def sum_blocks(task: int) -> Sums:
-        return reduce(add, (sums_of(design, replicates, rows) for rows in slices[task::_TASKS]))
-
-    return reduce(add, parallel_map(sum_blocks, range(min(_TASKS, len(slices)))))
+    return sum_over(partial(sums_of, design, replicates), row_slices(len(design), width))
 
 
 def _factors(basis: np.ndarray, pairs: list[tuple[int, int]]) -> np.ndarray:

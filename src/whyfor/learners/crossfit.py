@@ -11,7 +11,7 @@ from whyfor.errors import DataError, OptionError, choose
 from whyfor.learners.automatic import fit_automatic
 from whyfor.learners.covariates import Covariates, take_rows
 from whyfor.learners.external import fit_external
-from whyfor.learners.parametric import fit_parametric
+from whyfor.learners.parametric import fit_other_folds
 from whyfor.learners.task import Predictor, Task
 from whyfor.partitions import each, keep
 from whyfor.runtime import parallel_map
@@ -34,37 +34,31 @@ class CrossFit:
 
 
 def cross_fit(model: Model, task: Task) -> CrossFit:
-    if np.count_nonzero(np.bincount(task.folds, task.known)) < 2:
+    sizes, known = np.bincount(task.folds), np.bincount(task.folds, task.known)
+    if np.count_nonzero(known) < 2:
         raise DataError(
             f"The rows that have {task.name} all lie in one fold. Cross-fitting needs two."
         )
+    if model == "linear":
+        folds = np.flatnonzero(sizes)
+        return _scored(task, folds, fit_other_folds(task, folds.tolist()))
     if task.sample is not None:
-        return _in_partitions(model, task)
-    folds = range(len(task.fold_rows))
+        sample = task.sample()
+        return _scored(task, np.unique(sample.folds), cross_fit(model, sample).predictors)
     if model == "auto":
         return _classes_automatically(task) if task.classes else CrossFit(*fit_automatic(task))
-    fit = fit_parametric if model == "linear" else partial(fit_external, model)
 
     def fit_fold(fold: int) -> tuple[np.ndarray, Predictor]:
-        predict = fit(task, task.training_rows(fold))
+        predict = fit_external(model, task, task.training_rows(fold))
         return predict(task.covariates.like(task.covariates.matrix[task.fold_rows[fold]])), predict
 
-    held_out, predictors = zip(
-        *parallel_map(fit_fold, folds, f"Modelling {task.name}"), strict=True
-    )
+    fitted = parallel_map(fit_fold, range(len(task.fold_rows)), f"Modelling {task.name}")
+    held_out, predictors = zip(*fitted, strict=True)
     return CrossFit(np.concatenate(held_out), predictors)
 
 
-def _in_partitions(model: Model, task: Task) -> CrossFit:
-    """A linear model learns from all rows of the other folds, and any other from their sample."""
-    assert task.sample is not None
-    if model == "linear":
-        folds = np.unique(task.folds)
-        others = (np.flatnonzero(task.known & (task.folds != fold)) for fold in folds)
-        predictors = parallel_map(partial(fit_parametric, task), others, f"Modelling {task.name}")
-    else:
-        sample = task.sample()
-        folds, predictors = np.unique(sample.folds), list(cross_fit(model, sample).predictors)
+def _scored(task: Task, folds: np.ndarray, predictors: Sequence[Predictor]) -> CrossFit:
+    """Every row as the model for its fold predicts it."""
     # A fold that the sample lacks is unseen by every model, so any of them serves.
     own = np.searchsorted(folds[:-1], task.folds)
     width = predictors[0](task.covariates.like(task.covariates.centre[None])).shape[1]

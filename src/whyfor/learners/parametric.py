@@ -1,35 +1,72 @@
 """Least squares and logistic regression on the covariates as they are, with no penalty."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
 from whyfor.learners.covariates import Covariates
 from whyfor.learners.task import Predictor, Task
 from whyfor.learners.treatment import Treatment
+from whyfor.partitions.array import add
+from whyfor.runtime import parallel_map
 from whyfor.stats.blocks import Blocks, row_products, side_by_side
 from whyfor.stats.linear import nested_inverse
 from whyfor.stats.logistic import class_probabilities, expit, fit_logistic
 
+_WORTH_THREADS = 50_000
+
 
 def fit_parametric(task: Task, rows: np.ndarray) -> Predictor:
     """With a treatment, each arm has its own slopes."""
-    treatment, covariates = task.treatment, task.covariates
-    count = 1 if treatment is None else len(treatment.points)
-
-    features = Blocks.of(_features, rows, covariates, treatment)
-    target, weights = task.target[rows], task.weights[rows]
+    features, target, weights = _problem(task, rows)
     if task.classes:
         fit = fit_logistic(features, target, weights, task.classes)
         return partial(_predict, fit.coefficients, class_probabilities)
-    invert = partial(nested_inverse, leading=covariates.width + 1)
     if task.is_binary:
-        coefficients = fit_logistic(features, target, weights, invert=invert).coefficients
-    else:
-        gram, moments = features.normal_equations(weights, target)
-        coefficients = invert(gram) @ moments
-    slopes = coefficients.reshape(count, -1).T.copy()
+        fit = fit_logistic(features, target, weights, invert=partial(_inverse, task))
+        return _predictor(task, fit.coefficients)
+    return _solved(task, *features.normal_equations(weights, target))
+
+
+def fit_other_folds(task: Task, folds: Sequence[int]) -> list[Predictor]:
+    """For each fold, the model of all the others."""
+    is_brief = len(task.target) * task.covariates.width < _WORTH_THREADS
+    run: Any = map if is_brief else partial(parallel_map, label=f"Modelling {task.name}")
+
+    def fit_rest(fold: int) -> Predictor:
+        return fit_parametric(task, np.flatnonzero(task.known & (task.folds != fold)))
+
+    def own_sums(fold: int) -> tuple[np.ndarray, np.ndarray] | None:
+        features, target, weights = _problem(
+            task, np.flatnonzero(task.known & (task.folds == fold))
+        )
+        return features.normal_equations(weights, target) if len(target) else None
+
+    if task.classes or task.is_binary:
+        return list(run(fit_rest, folds))
+    # Least squares adds across folds, so each one's rows are read once.
+    sums = list(run(own_sums, folds))
+    others = (reduce(add, filter(None, sums[:k] + sums[k + 1 :])) for k in range(len(sums)))
+    return list(run(lambda total: _solved(task, *total), others))
+
+
+def _problem(task: Task, rows: np.ndarray) -> tuple[Blocks, np.ndarray, np.ndarray]:
+    features = Blocks.of(_features, rows, task.covariates, task.treatment)
+    return features, task.target[rows], task.weights[rows]
+
+
+def _inverse(task: Task, gram: np.ndarray) -> np.ndarray:
+    return nested_inverse(gram, task.covariates.width + 1)
+
+
+def _solved(task: Task, gram: np.ndarray, moments: np.ndarray) -> Predictor:
+    return _predictor(task, _inverse(task, gram) @ moments)
+
+
+def _predictor(task: Task, coefficients: np.ndarray) -> Predictor:
+    slopes = coefficients.reshape(-1, task.covariates.width + 1).T.copy()
     slopes[:, 1:] += slopes[:, :1]
     return partial(_predict, slopes, expit if task.is_binary else np.asarray)
 

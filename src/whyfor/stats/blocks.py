@@ -1,6 +1,6 @@
 """A tall matrix that exists one block of rows at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -8,16 +8,26 @@ import numpy as np
 
 from whyfor.partitions import by_rows, each, is_partitioned, summed, total
 from whyfor.partitions.array import add
+from whyfor.runtime import parallel_map
 
 _BLOCK_ENTRIES = 1 << 17
 _FEWEST_BLOCK_ROWS = 1024
 _KEPT_ENTRIES = 1 << 22
+_TASKS = 8
 
 
 def row_slices(rows: int, width: int, fewest: int = _FEWEST_BLOCK_ROWS) -> list[slice]:
     """Slices whose blocks fit the processor's cache."""
     step = max(fewest, _BLOCK_ENTRIES // max(width, 1))
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
+def sum_over(term: Callable[[Any], Any], items: Sequence[Any]) -> Any:
+    """Many terms are shared between threads, in groups that no thread count changes."""
+    if len(items) < _TASKS:
+        return reduce(add, map(term, items))
+    groups = parallel_map(lambda task: reduce(add, map(term, items[task::_TASKS])), range(_TASKS))
+    return reduce(add, groups)
 
 
 class Blocks:
@@ -44,7 +54,11 @@ class Blocks:
         return self.rows
 
     def __iter__(self) -> Iterator[tuple[slice, np.ndarray]]:
-        return zip(self._slices, self._kept or map(self._build, self._slices), strict=True)
+        return map(self._block, range(len(self._slices)))
+
+    def _block(self, place: int) -> tuple[slice, np.ndarray]:
+        rows = self._slices[place]
+        return rows, self._kept[place] if self._kept else self._build(rows)
 
     def __getstate__(self) -> dict[str, object]:
         """`build` is usually a closure, so a pickle holds the blocks themselves."""
@@ -52,14 +66,24 @@ class Blocks:
 
     def sum(self, term: Callable[..., Any], *values: np.ndarray) -> Any:
         """The total of `term(block, *values)`, given each block's own rows of the values."""
-        return reduce(add, (term(block, *(one[rows] for one in values)) for rows, block in self))
+
+        def of_block(place: int) -> Any:
+            rows, block = self._block(place)
+            return term(block, *(one[rows] for one in values))
+
+        return sum_over(of_block, range(len(self._slices)))
 
     def map(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """What the function gives for each row, stored column by column."""
         shape = function(np.empty((0, self.width))).shape
         result = np.empty((self.rows, *shape[1:]), order="F")
-        for rows, block in self:
+
+        def write(place: int) -> None:
+            rows, block = self._block(place)
             result[rows] = function(block)
+
+        run: Any = map if len(self._slices) < _TASKS else parallel_map
+        list(run(write, range(len(self._slices))))
         return result
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:

@@ -1,14 +1,22 @@
 """Solving normal equations whose columns may be redundant."""
 
+from contextlib import suppress
+
 import numpy as np
 
 _RANK_TOLERANCE = 1e-12
+_WELL_CONDITIONED = 1e8
 
 
 def pseudo_inverse(gram: np.ndarray, size: float | None = None) -> np.ndarray:
     """The inverse of a Gram matrix on the directions that hold data, relative to `size`."""
     if not len(gram):
         return gram
+    with suppress(np.linalg.LinAlgError):
+        # Several times faster, and the same where no direction comes close to being empty.
+        inverse = np.linalg.inv(gram)
+        if np.abs(inverse).sum(axis=0).max() * (size or np.trace(gram)) < _WELL_CONDITIONED:
+            return inverse
     values, vectors = np.linalg.eigh(gram)
     kept = values > _RANK_TOLERANCE * (values[-1] if size is None else size)
     return (vectors[:, kept] / values[kept]) @ vectors[:, kept].T
