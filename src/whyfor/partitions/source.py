@@ -78,12 +78,15 @@ class Source:
 
     def frames(self, term: Deferred, empty: Any) -> Any:
         """A Dask frame, from a term that gives a pandas frame like `empty` for each chunk."""
+        import dask
         import dask.dataframe as dd
 
         plan = Plan(term)
         plan.kept.clear()
         parts = [output[0][0] for output in self._tasks(plan, _stacked)]
-        return dd.from_delayed(parts, meta=empty, verify_meta=False)
+        # Dask would turn a column of tuples into text.
+        with dask.config.set({"dataframe.convert-string": False}):
+            return dd.from_delayed(parts, meta=empty, verify_meta=False)
 
     def _tasks(self, plan: Plan, combine: Combine) -> list[Any]:
         import dask
