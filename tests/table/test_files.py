@@ -6,6 +6,8 @@ import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import whyfor as wf
 from whyfor.files import text
@@ -154,6 +156,14 @@ def test_a_column_in_doubt_follows_the_others(tmp_path):
     assert read(tmp_path, "a;b\n1.234;2.5\n").row(0) == (1.234, 2.5)
 
 
+def test_a_late_cell_in_another_style_is_not_misread(tmp_path):
+    assert column(tmp_path, *["1,5"] * 300, "1.234")[-1] == 1234
+    assert column(tmp_path, *["1.5"] * 300, "1,234")[-1] == 1234
+    assert column(tmp_path, *["1"] * 300, "2.5")[-1] == 2.5
+    assert column(tmp_path, *["1.250"] * 300, "2.5")[0] == 1.25
+    assert column(tmp_path, *["1"] * 300, "01")[-1] == "01"
+
+
 def test_stray_words_name_the_options_that_settle_them(tmp_path):
     cells = [*range(30), "refused", -999]
     with pytest.raises(
@@ -212,6 +222,7 @@ def test_names_that_are_blank_repeated_or_left_out(tmp_path):
     frame = read(tmp_path, ',"net\nsales",note,note,\n0,1,a,b,\n', columns=["net_sales"])
     assert frame.columns == ["column 1", "net sales", "note (column 3)", "note (column 4)"]
     assert read(tmp_path, '"a"\t"b"\n"1"\t5\t6\n"2"\t7\t8\n')["a"].to_list() == [5, 7]
+    assert read(tmp_path, "*,^a$\n1,x\n").rows() == [(1, "x")]
     assert read(tmp_path, "a b\n1 2\n", separator=" ").rows() == [(1, 2)]
     assert read(tmp_path, "Cost, net;b\n1,5;2\n").rows() == [(1.5, 2)]
 
@@ -264,3 +275,21 @@ def test_a_gzip_file_that_expands_too_far_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "_SMALL", 1000)
     with pytest.raises(wf.DataError, match="limit"):
         read(tmp_path, gzip.compress(b"a\n" * 10**6), "a.csv.gz")
+
+
+KINDS = [
+    st.integers(-(10**12), 10**12),
+    st.sampled_from([0, 1]),
+    st.floats(-1e6, 1e6).map(lambda x: round(x, 4) + 0.00005),
+    st.dates(dt.date(1900, 1, 1), dt.date(2100, 1, 1)),
+    st.sampled_from(["North", "New York", "a, b; c", 'say "x"', "Köln"]),
+]
+
+
+@settings(max_examples=60)
+@given(st.data(), st.lists(st.sampled_from(KINDS), min_size=2, max_size=4), st.sampled_from(",;\t"))
+def test_a_clean_table_comes_back_whole(tmp_path_factory, data, kinds, separator):
+    rows = data.draw(st.lists(st.tuples(*kinds), min_size=1, max_size=10))
+    frame = pl.DataFrame(rows, [f"x {j}" for j in range(len(kinds))], orient="row")
+    content = frame.write_csv(separator=separator, decimal_comma=separator == ";")
+    assert read(tmp_path_factory.getbasetemp(), content).equals(frame)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
@@ -15,6 +14,8 @@ from whyfor.table.spellings import read_dates, read_numbers
 _SAMPLE = 200
 _MANY_MEASURES = 50
 _PADDED = "^0[0-9]"
+# A number whose mark cannot be one of thousands.
+_DECIMAL = r"(?m)^-?((0|\d{{4,}})?[{0}]\d+|\d+[{0}](\d\d?|\d{{4,}}|\d+[eE][-+]?\d+))$"
 
 
 @dataclass(frozen=True)
@@ -57,14 +58,13 @@ def interpret(
     With nothing asked for, any column that can be read two ways is an error.
     """
     text = {series.name: series for series in cells if series.dtype == pl.String}
-    plain, undecided = _plain_numbers(cells.select(pl.col(pl.String)), conventions.decimal)
+    plain, marks = _plain_numbers(cells.select(pl.col(pl.String)), conventions.decimal or ".,")
     others = {name: _Text(series) for name, series in text.items() if name not in plain}
     # A column that can be read two ways follows the others.
-    marks = {"." for name in plain.keys() - undecided if plain[name].dtype == pl.Float64}
-    marks |= {mark for column in others.values() if (mark := column.only_mark)}
-    mark = conventions.decimal or (marks.pop() if len(marks) == 1 else conventions.usual_decimal)
+    shown = {*marks.values(), *(column.only_mark for column in others.values())} - {None}
+    mark = conventions.decimal or (len(shown) == 1 and shown.pop()) or conventions.usual_decimal
     if mark != ".":
-        others |= {name: _Text(text[name]) for name in undecided}
+        others |= {name: _Text(text[name]) for name, own in marks.items() if own is None}
     typed = []
     for name, column in others.items():
         try:
@@ -78,21 +78,25 @@ def interpret(
 
 
 def _plain_numbers(
-    text: pl.DataFrame, decimal: str | None
-) -> tuple[dict[str, pl.Series], set[str]]:
-    """The columns that a cast settles, as most are, and those whose points may mark thousands."""
-    kinds: dict[Any, Any] = {}
-    undecided = set()
-    for name, top in text.head(_SAMPLE // 4).to_dict(as_series=False).items():
-        sample = "\n".join(filter(None, top))
-        if re.search(r"(?m)^-?\d*\.\d|\de[-+]\d", sample) and decimal != ",":
-            kinds[name] = pl.Float64
-            if not re.search(r"(?m)\.(\d\d?|\d{4,})$|^-?(0|\d{4,})\.", sample):
-                undecided.add(name)
+    text: pl.DataFrame, allowed: str
+) -> tuple[dict[str, pl.Series], dict[str, str | None]]:
+    """The columns that a cast settles, as most are, and the decimal mark of each that has one.
+
+    The mark is None where points, read as decimal, may instead mark thousands.
+    """
+    casts, marks = [], {}
+    for place, (name, top) in enumerate(text.head(_SAMPLE // 4).to_dict(as_series=False).items()):
+        sample, cell = "\n".join(filter(None, top)), pl.nth(place)
+        mark = next((x for x in allowed if re.search(_DECIMAL.format(x), sample)), None)
+        if mark == ",":
+            cell = cell.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+        if mark or ("." in allowed and re.search(r"(?m)^-?\d+\.\d{3}$", sample)):
+            casts.append(cell.cast(pl.Float64, strict=False))
+            marks[name] = mark
         elif re.search(r"(?m)^-?\d+$", sample):
-            kinds[name] = pl.Int64
+            casts.append(cell.cast(pl.Int64, strict=False))
     plain = {}
-    for numbers in text.select(pl.col(list(kinds))).cast(kinds, strict=False):
+    for numbers in text.select(casts):
         cells = text[numbers.name]
         if numbers.null_count() > cells.null_count():
             rest = cells.filter(numbers.is_null()).unique().str.strip_chars().str.to_lowercase()
@@ -102,7 +106,7 @@ def _plain_numbers(
             plain[numbers.name] = numbers.fill_nan(None) if numbers.is_nan().any() else numbers
         elif not cells.str.contains(_PADDED).any():
             plain[numbers.name] = numbers
-    return plain, undecided & plain.keys()
+    return plain, {name: mark for name, mark in marks.items() if name in plain}
 
 
 def _narrowed(frame: pl.DataFrame) -> pl.DataFrame:

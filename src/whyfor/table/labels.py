@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from whyfor.errors import DataError
+from whyfor.table.names import literal
 
 Kind = Literal["number", "date", "category"]
 
@@ -53,6 +54,7 @@ def _as_cells(name: str, labels: list[Any]) -> tuple[Kind, Any]:
 
     from whyfor.table.cells import Conventions, interpret
 
+    name = literal(name)
     cells = pl.Series(name, [None if x is None else str(x) for x in labels], pl.String)
     usual = "" if all(isinstance(x, str | None) for x in labels) else "."
     try:

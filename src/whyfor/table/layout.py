@@ -12,7 +12,7 @@ import polars as pl
 
 from whyfor.errors import DataError, listing, quoted
 from whyfor.table.labels import MISSING
-from whyfor.table.names import fold
+from whyfor.table.names import fold, literal
 
 # A number or a date, in any spelling.
 _FIGURE = re.compile(r"\W*\d[\d\W]*([eET][-+\d:.]+Z?)?")
@@ -184,7 +184,7 @@ def _named(cells: pl.DataFrame, header: Sequence[str], wanted: set[str]) -> pl.D
         if name or not _are_blank(series.to_frame()).all():
             while not name or counts[name] > 1 or name in columns:
                 name = f"{name} (column {position})" if name else f"column {position}"
-            columns[name] = series
+            columns[literal(name)] = series
     return pl.DataFrame(columns)
 
 

@@ -15,6 +15,11 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+def literal(name: str) -> str:
+    """Polars takes * and ^a$ for patterns, unless a space follows."""
+    return f"{name} " if re.fullmatch(r"\*|\^.*\$", name, re.DOTALL) else name
+
+
 def match_names(names: Iterable[str], columns: Collection[str]) -> dict[str, str]:
     """Map each name to its column, ignoring case and spacing. Names with none are left out."""
     names, exact = list(names), set(columns)
