@@ -8,6 +8,7 @@ from benchmarks.harness import SHARED, header, measure, row, speed_header, speed
 
 PEERS = ["causal-learn"]
 ALPHA = 0.01
+FIRST_SEED = 1_000
 
 
 def read_edges(name):
@@ -54,13 +55,13 @@ def case(name, seed):
     return simulate(edges, nodes, name.removeprefix("alarm, "), 2_000, rng), edges
 
 
-def ours(name, seeds, method, **options):
+def ours(name, seeds, method):
     from whyfor.discovery import discover
 
     tables = [case(name, seed)[0] for seed in seeds]
     if name.endswith("categories"):
         tables = [{k: np.array(list("abc"))[v] for k, v in table.items()} for table in tables]
-    found = lambda table: discover(table, method=method, **options)  # noqa: E731
+    found = lambda table: discover(table, method=method, resamples=0)  # noqa: E731
     return lambda: [(graph.edges, graph.undirected) for graph in map(found, tables)]
 
 
@@ -107,10 +108,14 @@ def errors(name, seeds, graphs):
 
 def accuracy():
     header("Data", "Sets", "Method", "whyfor", "causal-learn")
-    sets = {"alarm, linear": 5, "alarm, curved": 2, "alarm, categories": 2}
+    sets = {"alarm, linear": 20, "alarm, curved": 10, "alarm, categories": 10}
     for name, count in (sets | {"sachs": 1, "sachs, logs": 1}).items():
         for method in ("pc", "boss"):
-            asked = {"name": name, "seeds": list(range(100, 100 + count)), "method": method}
+            asked = {
+                "name": name,
+                "seeds": list(range(FIRST_SEED, FIRST_SEED + count)),
+                "method": method,
+            }
             cells = [errors(name, asked["seeds"], measure(ours, repeats=1, **asked).result), "-"]
             # Its BOSS has no quick score for categories.
             if method == "pc" or not name.endswith("categories"):
@@ -122,9 +127,10 @@ def accuracy():
 def speed():
     speed_header()
     for method in ("pc", "boss"):
-        asked = {"name": "random", "seeds": [100], "method": method}
+        seeds = list(range(FIRST_SEED, FIRST_SEED + 5))
+        asked = {"name": "random", "seeds": seeds, "method": method}
         own, peer = measure(ours, **asked), measure(theirs, peer=True, repeats=1, **asked)
-        own_errors, peer_errors = (errors("random", [100], one.result) for one in (own, peer))
+        own_errors, peer_errors = (errors("random", seeds, one.result) for one in (own, peer))
         speed_row(f"{method}, errors {own_errors}", own, f"errors {peer_errors}", peer)
 
 

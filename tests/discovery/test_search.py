@@ -11,7 +11,7 @@ import pytest
 from graphs import subsets
 
 import whyfor as wf
-from whyfor.discovery import boss, pc
+from whyfor.discovery import boss
 from whyfor.discovery.independences import Independences
 from whyfor.discovery.knowledge import Knowledge, as_lists
 from whyfor.discovery.sample import Sample
@@ -225,7 +225,7 @@ def test_dropped_rows_and_a_stopped_search_are_reported(monkeypatch):
     assert found.n == 1_990 and "10 of 2,000 rows lack a" in found.notes[0]
     found = wf.discover(linear().assign(flat=1, empty=np.nan))
     assert found == TRUTH and "empty and flat" in found.notes[0]
-    monkeypatch.setattr(pc, "MOST_TESTS", 1)
+    monkeypatch.setattr(Independences, "share", lambda *_: 1)
     assert "too dense" in wf.discover(linear(), method="pc").notes[0]
 
 

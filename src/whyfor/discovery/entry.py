@@ -48,7 +48,7 @@ def discover(
             contradict its graph.
         form: "linear" uses partial correlations, and "flexible" allows curves and categories.
             The default is linear where the data or their ranks look jointly normal.
-        tiers: Lists of columns, earliest first. Nothing causes a column of an earlier tier.
+        tiers: Lists of columns, earliest first. No arrow points to an earlier tier.
         required: Arrows that the graph must have, as text such as "a -> b" or as pairs.
         forbidden: Arrows that it must not have. Forbid both directions to rule out an edge.
         alpha: The level of each of PC's tests, by default 0.01. Lower gives fewer edges.

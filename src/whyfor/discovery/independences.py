@@ -12,6 +12,9 @@ from whyfor.discovery.subsets import rank_conditions, score_conditions
 from whyfor.runtime import progress
 from whyfor.stats.independence import IndependenceTests
 
+MOST_TESTS = 10_000_000
+"""In one stage of a linear search. Blocks of columns count as their width squared."""
+_FEWEST_SETS = 50
 _TRIED = 3
 _PLAINLY_APART = 1.3
 _PLAINLY_DEPENDENT = 6.0
@@ -35,14 +38,27 @@ class Independences:
         self._looks = [IndependenceTests(one.variables) for one in (*looks, sample)]
         self._test = cache(self._flexible)
 
+    def share(self, questions: int) -> int:
+        """How many sets of each pool to try, when there are this many questions."""
+        width = len(self._factor.gram) / len(self._sample.variables)
+        return max(int(MOST_TESTS / (2 * questions * max(width, 1) ** 2)), _FEWEST_SETS)
+
     def screen(
-        self, asked: np.ndarray, pools: np.ndarray, keep: int = 1
+        self, asked: np.ndarray, pools: np.ndarray, keep: int = 1, enough: float = 0.0
     ) -> tuple[np.ndarray, np.ndarray]:
         """The `keep` least scores for each row, and their sets. See `rank_conditions`."""
         scores = np.full((len(asked), keep), np.inf)
         sets = np.full((len(asked), keep, asked[:, 2].max(initial=0)), -1)
         scratch = np.empty((3, len(pools) + 1), int)
-        rank_conditions(self._factor, len(self._sample), asked, pools, scores, sets, scratch)
+        # The closest neighbours come first: an order that the names cannot change.
+        closeness = np.abs(np.take_along_axis(self._sample.correlations, pools, axis=1))
+        pools = np.take_along_axis(
+            pools, np.argsort((pools < 0) - closeness * (pools >= 0)), axis=1
+        )
+        rows = len(self._sample)
+        rank_conditions(
+            self._factor, rows, asked, pools, enough, self.share(len(asked)), scores, sets, scratch
+        )
         return scores, sets
 
     def given(self, pairs: np.ndarray, sets: np.ndarray) -> np.ndarray:
@@ -53,7 +69,10 @@ class Independences:
 
     def separate(self, asked: np.ndarray, pools: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row, a score and its set: one that is below the limit, if any is found."""
-        scores, sets = self.screen(asked, pools, 1 if self._sample.is_linear else _TRIED)
+        if self._sample.is_linear:
+            scores, sets = self.screen(asked, pools, 1, self._limit)
+        else:
+            scores, sets = self.screen(asked, pools, _TRIED, min(_PLAINLY_APART, self._limit))
         best, chosen = self.confirm(asked, scores[:, 0], sets[:, 0]), sets[:, 0].copy()
         for rank in range(1, scores.shape[1]):
             rows = np.flatnonzero((best >= self._limit) & np.isfinite(scores[:, rank]))

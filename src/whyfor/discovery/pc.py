@@ -18,8 +18,6 @@ from whyfor.errors import listing
 from whyfor.graph.pattern import Pattern
 from whyfor.graph.structure import closure
 
-MOST_TESTS = 20_000_000
-"""In one stage of a linear search. Blocks of columns count as their width squared."""
 _CERTAIN = 1e3
 
 Triples = dict[tuple[int, int, int], float]
@@ -46,14 +44,13 @@ class PC:
         """One graph of the class that the tests point to, and notes on the search."""
         limit = -NormalDist().inv_cdf(self.alpha / 2)
         tests, notes = Independences(sample, limit, label), []
-        most = MOST_TESTS * (len(sample.variables) / len(sample.moments[0])) ** 2
-        skeleton = _skeleton(tests, self.knowledge, limit, most)
+        skeleton = _skeleton(tests, self.knowledge, limit)
         if not skeleton.is_complete:
             notes.append(
-                f"The graph is too dense to test with over {len(skeleton.scores) - 1} columns "
-                "held fixed, so some edges may be indirect. Try method='boss'."
+                "The graph is too dense to try every set of neighbours, so some edges may be "
+                "indirect. Try method='boss'."
             )
-        triples = _weigh_triples(tests, skeleton, limit, most)
+        triples = _weigh_triples(tests, skeleton, limit)
         arrows = _direct(skeleton.joined, triples, self.knowledge)
         made = set(arrows)
         if disputed := {
@@ -76,35 +73,33 @@ def _questions(
     return asked
 
 
-def _count(pairs: np.ndarray, pools: np.ndarray, size: int) -> int:
-    """At most this many tests."""
-    tally = np.bincount(pools.sum(axis=1)[pairs.ravel()]).tolist()
-    return sum(times * comb(members, size) for members, times in enumerate(tally) if times)
-
-
-def _skeleton(tests: Independences, knowledge: Knowledge, limit: float, most: float) -> _Skeleton:
+def _skeleton(tests: Independences, knowledge: Knowledge, limit: float) -> _Skeleton:
     joined = knowledge.allowed | knowledge.allowed.T
     doubted = np.triu(~(knowledge.required | knowledge.required.T))
     separators: list[np.ndarray] = []
     scores: list[np.ndarray] = []
-    while True:
+    skipped = np.zeros_like(joined)
+    for size in range(len(joined) - 1):
         # Neighbours are fixed for a whole stage, so that the order of its tests cannot matter.
-        size, pairs, pools = (
-            len(scores),
-            np.argwhere(joined & doubted),
-            joined & knowledge.allowed.T,
-        )
-        count = _count(pairs, pools, size)
-        if not count or (size > 1 and count > most):
-            return _Skeleton(joined, separators, scores, not count)
+        pairs, pools = np.argwhere(joined & doubted), joined & knowledge.allowed.T
+        others = (pools.sum(axis=1)[pairs] - pools[pairs, pairs[:, ::-1]]).max(axis=1)
+        pairs, others = pairs[others >= size], others[others >= size]
+        if not len(pairs):
+            break
         found, sets = tests.separate(_questions(pairs, size), as_lists(pools))
         apart = found < limit
         joined[*pairs[apart].T] = joined[*pairs[apart].T[::-1]] = False
         separators.append(np.hstack([pairs, sets])[apart])
         scores.append(found[apart])
+        share = tests.share(len(pairs))
+        too_many = np.array([comb(count, size) > share for count in range(others.max() + 1)])
+        skipped[*pairs[too_many[others]].T] = True
+        if too_many.any() and not apart.any():
+            break
+    return _Skeleton(joined, separators, scores, not (skipped & joined).any())
 
 
-def _weigh_triples(tests: Independences, skeleton: _Skeleton, limit: float, most: float) -> Triples:
+def _weigh_triples(tests: Independences, skeleton: _Skeleton, limit: float) -> Triples:
     """For each a - m - b with a and b apart, how much better they separate without m than with."""
     joined, pools = skeleton.joined, as_lists(skeleton.joined)
     triples = [
@@ -117,7 +112,6 @@ def _weigh_triples(tests: Independences, skeleton: _Skeleton, limit: float, most
         return {}
     pairs, middles = np.array(triples)[:, ::2], np.array(triples)[:, 1]
     sizes = range(max(len(skeleton.scores), 2))
-    sizes = sizes[: 2 + sum(_count(pairs, joined, size) <= most for size in sizes[2:])]
     best, every = np.empty((2, len(triples))), np.arange(len(triples))
     for held, rule in enumerate([{"barred": middles}, {"wanted": middles}]):
         asked = np.vstack([_questions(pairs, size, **rule) for size in sizes[held:]])
@@ -153,7 +147,8 @@ def _direct(joined: np.ndarray, triples: Triples, knowledge: Knowledge) -> Arrow
                 pattern.orient(tail, head)
     for (a, middle, b), evidence in sorted(triples.items(), key=lambda item: -item[1]):
         present = pattern.joins(a, middle) and pattern.joins(b, middle)
-        if evidence > 0 and present and fit([a, b], middle):
+        is_open = not pattern.loose[middle].isdisjoint((a, b))
+        if evidence > 0 and present and is_open and fit([a, b], middle):
             pattern.orient(a, middle)
             pattern.orient(b, middle)
     return pattern.extension(lambda *triple: max(-triples.get(triple, 0.0), 0.0))[0]

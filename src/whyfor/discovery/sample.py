@@ -10,7 +10,6 @@ import numpy as np
 from whyfor.stats.blocks import row_slices
 from whyfor.stats.conditioning import Variable
 
-_DEGREE = 3
 _BEND_LEVEL = 0.001
 _NEGLIGIBLE_BEND = 0.03
 _SCREENED_ROWS = 20_000
@@ -48,10 +47,15 @@ class Sample:
 
     def _lots(self) -> np.ndarray:
         """A number from 0 to 1 for each row, as if at random, and the same in any units."""
-        lots = np.zeros(len(self))
-        for number, variable in enumerate(self.variables):
-            lots += variable.line * (1e3 * (number + 1) ** 0.3)
-        return lots - np.floor(lots)
+        mix, lines = (
+            1e3 * np.arange(1, len(self.variables) + 1) ** 0.3,
+            [v.line for v in self.variables],
+        )
+        lots = np.empty(len(self))
+        for part in row_slices(len(self), len(lines)):
+            mixed = np.einsum("i,ij", mix, [line[part] for line in lines])
+            lots[part] = mixed - np.floor(mixed)
+        return lots
 
     def looks_normal(self) -> bool:
         """Whether what the others leave of each variable is unrelated to their curves.
@@ -92,7 +96,8 @@ def _block(variable: Variable) -> np.ndarray:
     """A row for each column: a category's indicators, or powers of a number's squashed ranks."""
     if variable.codes is not None:
         return variable.codes == np.arange(variable.levels - 1)[:, None]
-    return np.cumprod([np.tanh(variable.ranked().line / 2)] * _DEGREE, axis=0)
+    squashed = np.tanh(variable.ranked().values / 2)
+    return np.array([squashed, square := squashed * squashed, square * squashed])
 
 
 def _correlations(blocks: Sequence[np.ndarray], rows: int) -> np.ndarray:

@@ -7,6 +7,8 @@ import numpy as np
 from whyfor.discovery.factor import Factor, append, hold
 from whyfor.stats.compiled import lean_kernel
 
+_ROUNDING = 1e-9
+
 
 @lean_kernel
 def rank_conditions(
@@ -14,6 +16,8 @@ def rank_conditions(
     rows: int,
     asked: np.ndarray,
     pools: np.ndarray,
+    enough: float,
+    most: int,
     scores: np.ndarray,
     sets: np.ndarray,
     scratch: np.ndarray,
@@ -22,6 +26,7 @@ def rank_conditions(
 
     Each row that is `asked` holds x, y, a size, a variable that a set must hold and one that it
     must not. The sets are subsets of the `pools` of x and of y, which end with -1, as they do.
+    Sets of its first members come first, until one scores below `enough` or `most` are tried.
     """
     pool, places, given = scratch[0], scratch[1], scratch[2]
     for row in range(len(asked)):
@@ -37,19 +42,18 @@ def rank_conditions(
                     pool[count], count = other, count + 1
             for i in range(free):
                 places[i] = i
-            while count >= free:
+            places[free] = count
+            for _ in range(most * (count >= free)):
                 for i in range(free):
                     given[i] = pool[places[i]]
                 score = _dependence(factor, rows, hold(factor, given, size), x, y)
                 _keep(scores[row], sets[row], score, given, size)
-                turned = free - 1
-                while turned >= 0 and places[turned] == count - free + turned:
-                    turned -= 1
-                if turned < 0:
+                turned = 0
+                while turned < free and places[turned] + 1 == places[turned + 1]:
+                    places[turned], turned = turned, turned + 1
+                if turned == free or score < enough:
                     break
                 places[turned] += 1
-                for i in range(turned + 1, free):
-                    places[i] = places[i - 1] + 1
 
 
 @lean_kernel
@@ -92,10 +96,10 @@ def _dependence(factor: Factor, rows: int, size: int, x: int, y: int) -> float:
 @lean_kernel
 def _keep(scores: np.ndarray, sets: np.ndarray, score: float, given: np.ndarray, size: int) -> None:
     place = 0
-    while place < len(scores) and scores[place] < score:
+    while place < len(scores) and scores[place] < score - _ROUNDING:
         place += 1
     # The same score again is the same set, from the other pool.
-    if place < len(scores) and scores[place] != score:
+    if place < len(scores) and scores[place] > score + _ROUNDING:
         for at in range(len(scores) - 1, place - 1, -1):
             scores[at] = scores[at - 1] if at > place else score
             for i in range(size):

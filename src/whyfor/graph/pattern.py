@@ -1,7 +1,8 @@
 """A partly directed graph while its edges are being oriented."""
 
-from collections.abc import Callable, Collection, Iterable
-from itertools import combinations
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import chain, combinations, product
 from typing import Generic
 
 from whyfor.graph.structure import Node
@@ -40,22 +41,30 @@ class Pattern(Generic[Node]):
         self.children[tail].add(head)
         self.parents[head].add(tail)
 
-    def assuming(self, *arrows: tuple[Node, Node]) -> "Pattern[Node]":
-        """A copy with these arrows and all that follow from them."""
-        return Pattern(self.parents, self.arrows() + list(arrows), self.undirected()).close()
+    def assuming(self, arrow: tuple[Node, Node]) -> "Pattern[Node]":
+        """A copy of a closed pattern, with this arrow and all that follow from it."""
+        copy: Pattern[Node] = Pattern(())
+        for name, sets in vars(self).items():
+            setattr(copy, name, {node: set(others) for node, others in sets.items()})
+        copy.orient(*arrow)
+        return copy.close(copy._unsettled(*arrow))
 
-    def close(self) -> "Pattern[Node]":
+    def close(self, nodes: Iterable[Node] | None = None) -> "Pattern[Node]":
         """Orient each edge that can point only one way, by the four rules of Meek (1995)."""
-        changed = True
-        while changed:
-            changed = False
-            for a, b in self.undirected():
-                for tail, head in ((a, b), (b, a)):
+        waiting = dict.fromkeys(sorted(self.parents if nodes is None else nodes))
+        while waiting:
+            node = waiting.popitem()[0]
+            for other in sorted(self.loose[node]):
+                for tail, head in ((node, other), (other, node)):
                     if self._is_forced(tail, head):
                         self.orient(tail, head)
-                        changed = True
+                        waiting |= dict.fromkeys(sorted(self._unsettled(tail, head)))
                         break
         return self
+
+    def _unsettled(self, tail: Node, head: Node) -> set[Node]:
+        """One end of each edge that a new arrow can force."""
+        return (self.loose[tail] & self.loose[head]) | {tail, head}
 
     def _is_forced(self, tail: Node, head: Node) -> bool:
         into_head, beside = self.parents[head], self.loose[tail]
@@ -78,7 +87,7 @@ class Pattern(Generic[Node]):
         front, steps, lengths = {(start, start)}, 0, {start: 0}
         seen = set(front)
         while front:
-            lengths = {node: steps for _, node in front} | lengths
+            lengths |= {node: steps for _, node in front if node not in lengths}
             front = {
                 (node, after)
                 for before, node in front
@@ -99,27 +108,27 @@ class Pattern(Generic[Node]):
         holds the nodes at which that happened, or at which the arrows already run in a cycle.
         """
         arrows, left, faults = self.arrows(), set(self.parents), []
+        waiting = dict.fromkeys(sorted(left))
 
-        def new_colliders(node: Node) -> list[tuple[Node, Node]]:
+        def new_colliders(node: Node) -> Iterator[tuple[Node, Node]]:
             loose = self.loose[node] & left
-            pairs = ((a, b) for a in loose for b in loose | self.parents[node] if a != b)
-            return sorted({(min(pair), max(pair)) for pair in pairs if not self.joins(*pair)})
+            pairs = chain(product(loose, self.parents[node]), combinations(loose, 2))
+            return ((min(pair), max(pair)) for pair in pairs if not self.joins(*pair))
 
-        def take(node: Node) -> None:
-            left.remove(node)
-            arrows.extend((other, node) for other in sorted(self.loose[node] & left))
+        def price(node: Node) -> tuple[float, Node]:
+            return math.fsum(cost(a, node, b) for a, b in new_colliders(node)), node
 
         while left:
-            blocked, count = [], len(left)
-            for node in sorted(left, reverse=True):
-                if self.children[node].isdisjoint(left):
-                    if pairs := new_colliders(node):
-                        blocked.append((sum(cost(a, node, b) for a, b in pairs), node))
-                    else:
-                        take(node)
-            if len(left) == count:
-                faults.append(min(blocked)[1] if blocked else min(left))
-                take(faults[-1])
+            if waiting:
+                node = waiting.popitem()[0]
+                if not self.children[node].isdisjoint(left) or any(new_colliders(node)):
+                    continue
+            else:
+                sinks = [node for node in left if self.children[node].isdisjoint(left)]
+                faults.append(node := min(map(price, sinks or left))[1])
+            left.remove(node)
+            arrows.extend((other, node) for other in sorted(self.loose[node] & left))
+            waiting |= dict.fromkeys(sorted((self.loose[node] | self.parents[node]) & left))
         return arrows, faults
 
 

@@ -108,8 +108,10 @@ def deciding_choices(
 def _deciding_edge(pattern: Pattern[str], question: Question) -> Edge | None:
     """The undirected edge that starts the shortest possible causal path, if any starts one."""
     treatments, starts = question.treatments, []
+    above = {node: pattern.parents[node] | pattern.loose[node] for node in pattern.parents}
+    leading = closure(above, [question.outcome], stop=treatments)
     for treatment in treatments:
-        for other in pattern.loose[treatment].difference(treatments):
+        for other in pattern.loose[treatment] & leading:
             forward = pattern.assuming((treatment, other))
             if (steps := forward.steps(other, treatments).get(question.outcome)) is not None:
                 starts.append((steps, treatment, other))

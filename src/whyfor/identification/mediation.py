@@ -1,7 +1,7 @@
 """Natural direct and indirect effects, by the criterion of Shpitser and VanderWeele (2011)."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from whyfor.errors import NotIdentified, listing
 from whyfor.graph import Names
@@ -50,11 +50,10 @@ def _would_help(question: Question) -> frozenset[str]:
     if not (hidden := graph.latent - question.affected):
         return frozenset()
     measured = graph.replace(latent=graph.latent - hidden)
-    asked = Question(
-        measured, question.treatments, question.outcome, question.effect, question.mediators
-    )
     try:
-        return hidden.intersection(Mediation().identify(asked).adjustment)
+        return hidden.intersection(
+            Mediation().identify(replace(question, graph=measured)).adjustment
+        )
     except NotIdentified:
         return frozenset()
 
@@ -79,12 +78,12 @@ def _estimand(question: Question, given: tuple[str, ...]) -> Estimand:
     held = "".join(f", {node}" for node in given)
     inner = f"E[{outcome} | {causes} = a, {', '.join(question.mediators)}{held}]"
     if question.effect == "direct":
+        behave = "behaves" if len(question.mediators) == 1 else "behave"
         difference = "m(to, from) - m(from, from)"
-        meaning = f"what changing {treatment} does while {through} behave as without the change"
+        meaning = f"what changing {treatment} does while {through} {behave} as without the change"
     else:
         difference = "m(to, to) - m(to, from)"
         meaning = f"what the change in {through} adds once {treatment} has changed"
-    meaning = meaning.replace(" behave ", " behaves ") if len(question.mediators) == 1 else meaning
     alike, notes = among_alike(given), common_notes(question)
     if unmeasured := sorted(question.on_causal_paths & question.graph.latent):
         notes += (f"Paths through {listing(unmeasured)} alone count as direct.",)

@@ -47,7 +47,8 @@ def draw_graph(source: "Estimand | GraphLike") -> Picture:
     graph = source.graph if isinstance(source, Estimand) else as_either(source)
     undirected = source.question.undirected if isinstance(source, Estimand) else ()
     if isinstance(graph, PartialGraph):
-        graph, undirected = graph.member(), graph.undirected
+        undirected = graph.undirected
+        graph = graph.member()
     roles = _roles(graph, source if isinstance(source, Estimand) else None)
     groups = _groups(graph, roles, {node for edge in undirected for node in edge})
     # Past the limit, the nodes with a role are the ones to keep.

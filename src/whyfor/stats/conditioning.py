@@ -44,8 +44,10 @@ class Variable:
     @cached_property
     def line(self) -> np.ndarray:
         offsets = self.values - self.values[0]
-        offsets = offsets - offsets.mean()
-        return offsets / (offsets.std() or 1.0)
+        offsets = offsets.astype(float, copy=False)
+        offsets -= offsets.mean()
+        offsets /= np.sqrt(np.einsum("i,i", offsets, offsets) / len(offsets)) or 1.0
+        return offsets
 
     def ranked(self) -> "Variable":
         """The same order on a normal scale. Tied values stay tied."""
