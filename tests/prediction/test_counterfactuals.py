@@ -1,5 +1,7 @@
 """Augmentation, the learned generator, MatchDG and causal priors."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -211,3 +213,45 @@ def test_bad_priors(options, message):
 def test_a_transform_must_keep_the_shape():
     with pytest.raises(wf.DataError, match="must return a tensor of shape"):
         wp.train(wp.mlp(2, 2, ()), mixed(0.5, 50), method=wp.Augmentation(torch.sum), steps=1)
+
+
+def test_two_augmentations_move_the_loss_once():
+    """Were the originals' loss taken off twice, the network would gain by getting them wrong."""
+    shifts = [wp.Augmentation(lambda x, by=by: x + by + 0.01 * torch.rand(1), 0) for by in (2, 3)]
+    whole = wp.Augmentation(lambda x: x + 5 + 0.01 * torch.rand(1), 0)
+    network, data = wp.mlp(2, 2, (16,)), mixed(0.5, 300)
+    two, one = (wp.train(network, data, method=m, **QUICK) for m in (shifts, whole))
+    for inputs in (data.inputs, data.inputs + 5):
+        assert np.abs(two.predict_proba(inputs) - one.predict_proba(inputs)).mean() < 0.02
+
+
+def test_a_prior_is_not_stopped_before_it_is_learnt():
+    inputs, y = dosed(500)
+    prior, options = wp.CausalPrior(1, lambda t: 2 * t), {"steps": 150, "learning_rate": 0.02}
+    fit = wp.train(wp.mlp(2, 1, (8,)), wp.Rows(inputs, y), method=prior, **options)
+    assert fit.chosen.step == 150 and "of dose" in fit.chosen.method
+    noisy = torch.nn.Sequential(fit.network, torch.nn.Dropout()).train()
+    assert np.diff(fit.methods[0].curve(noisy, inputs, [0, 1]))[0] == pytest.approx(2, abs=0.2)
+    assert noisy.training
+
+
+def test_learnt_parts_find_columns_by_name_and_keep_no_rows():
+    data = mixed(0.7, 5_000)
+    frame = pd.DataFrame(data.inputs, columns=["cause", "mark"])
+    rows = wp.Rows(frame, data.labels, data.attributes)
+    generator = wp.learn_generator(rows, CAUSAL, "a", steps=2)
+    torch.testing.assert_close(generator(frame[["mark", "cause"]], 0, 1), generator(frame, 0, 1))
+    assert data.attributes["a"][:50].astype(float).tobytes() not in pickle.dumps(generator)
+    options = {"method": wp.MatchDG("a", 1, steps=0), "validation": rows, "steps": 1}
+    saved = pickle.dumps(wp.train(wp.mlp(2, 2, ()), rows, **options))
+    assert data.inputs[:5].astype(np.float32).tobytes() not in saved
+
+
+def test_cacm_pools_environments_that_are_too_many_for_a_batch():
+    data, constraints = mixed(0.9), wf.constraints({"a": "causal"}, environment="e")
+    rows = wp.Rows(data.inputs, data.labels, data.attributes | {"e": np.arange(2_000) // 3})
+    fit = wp.train(wp.mlp(2, 2, (16,)), rows, method=wp.CACM(constraints, 10), **QUICK)
+    shifted = mixed(0.1, seed=1)
+    scores = fit.evaluate(wp.Rows(shifted.inputs, shifted.labels))
+    assert scores.chosen.average > scores.plain.average + 0.2
+    assert "across environments" in fit.notes[0]

@@ -11,6 +11,7 @@ from whyfor.errors import Error
 if TYPE_CHECKING:
     from whyfor.prediction import datasets as datasets
     from whyfor.prediction.augmentation import Augmentation as Augmentation
+    from whyfor.prediction.augmentation import LearnedAugmentation as LearnedAugmentation
     from whyfor.prediction.augmentation import random_rotation as random_rotation
     from whyfor.prediction.augmentation import swap_channels as swap_channels
     from whyfor.prediction.balancing import Balancing as Balancing
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from whyfor.prediction.cacm import Balance as Balance
     from whyfor.prediction.fit import Fit as Fit
     from whyfor.prediction.generator import Generator as Generator
-    from whyfor.prediction.generator import LearnedAugmentation as LearnedAugmentation
     from whyfor.prediction.generator import learn_generator as learn_generator
     from whyfor.prediction.independence import Constraint as Constraint
     from whyfor.prediction.independence import Constraints as Constraints
@@ -52,7 +52,7 @@ _WITHOUT_TORCH = {
     "stable": ("StableClassifier", "StableRegressor"),
 }
 _WITH_TORCH = {
-    "augmentation": ("Augmentation", "random_rotation", "swap_channels"),
+    "augmentation": ("Augmentation", "LearnedAugmentation", "random_rotation", "swap_channels"),
     "baselines": (
         "CDANN",
         "CORAL",
@@ -66,7 +66,7 @@ _WITH_TORCH = {
     ),
     "cacm": ("CACM", "Balance"),
     "fit": ("Fit",),
-    "generator": ("Generator", "LearnedAugmentation", "learn_generator"),
+    "generator": ("Generator", "learn_generator"),
     "matching": ("MatchDG",),
     "networks": ("cnn", "mlp", "with_features"),
     "penalty": ("Batch", "Penalty"),
@@ -94,8 +94,8 @@ def __getattr__(name: str) -> Any:
         if (error.name or "").partition(".")[0] != "torch":
             raise
         raise NeedsTorch(
-            f"{name} needs PyTorch. Install the predict extra: pip install '.[predict]'. "
-            "For tables, StableClassifier and StableRegressor work without it."
+            f"{name} needs PyTorch. Run pip install torch, or pip install '.[predict]' in a clone "
+            "of whyfor. For tables, StableClassifier and StableRegressor work without it."
         ) from None
 
 

@@ -6,13 +6,17 @@ After Mahajan, Tople and Sharma (2021), "Domain generalization using causal matc
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from whyfor.errors import DataError, OptionError, choose
-from whyfor.prediction.penalty import Batch, Penalty, Strength, widen
+from whyfor.errors import DataError, OptionError, check_count, choose
+from whyfor.prediction.generator import Generator, fit_generator
+from whyfor.prediction.independence import Constraints, as_constraints
+from whyfor.prediction.penalty import Batch, Penalty, Setting, Strength, trainer_only, widen
+from whyfor.prediction.rows import only_between_environments
 
 Transform = Callable[[Tensor], Tensor]
 
@@ -47,15 +51,19 @@ class Counterfactual(Paired):
     applies_strength = True
 
     @abstractmethod
-    def copies(self, batch: Batch) -> Tensor:
-        """The batch's inputs with an attribute changed."""
+    def change(self, inputs: Tensor, batch: Batch) -> Tensor:
+        """The inputs with an attribute changed."""
+
+    def adjust(self, batch: Batch) -> Batch:
+        """Several such methods change one copy in turn, so that the loss moves only once."""
+        with torch.no_grad():
+            inputs = batch.original_inputs() if batch.copies is None else batch.copies
+            return replace(batch, copies=self.change(inputs, batch))
 
     def measure(self, batch: Batch) -> Tensor:
-        with torch.no_grad():
-            copies = self.copies(batch)
-        outputs, features = batch.rerun(copies)
-        moved = batch.losses_of(outputs).mean() - batch.losses.mean()
-        return moved + self.chosen_strength() * self.distance(batch, outputs, features)
+        changed = self.adjust(batch) if batch.copies is None else batch
+        moved = changed.losses.mean() - batch.losses.mean()
+        return moved + self.chosen_strength() * self.distance(batch, *changed.on_copies)
 
 
 class Augmentation(Counterfactual):
@@ -81,8 +89,7 @@ class Augmentation(Counterfactual):
         self.transforms: tuple[Transform, ...] = listed
         self._fixed: dict[int, bool] = {}
 
-    def copies(self, batch: Batch) -> Tensor:
-        inputs = batch.original_inputs()
+    def change(self, inputs: Tensor, batch: Batch) -> Tensor:
         for position, transform in enumerate(self.transforms):
             changed = _apply(transform, inputs)
             # A random transform may repeat itself by chance, so keep asking until it differs.
@@ -93,6 +100,46 @@ class Augmentation(Counterfactual):
                 changed = torch.where(half, changed, inputs)
             inputs = changed
         return inputs
+
+
+class LearnedAugmentation(Counterfactual):
+    """`Augmentation` by a generator that is learnt from the training rows first.
+
+    Each copy takes the attribute of another row, drawn at random. If the attribute differs only
+    between environments, a new one will bring a new value, so the change is made by a random
+    amount in either direction.
+    """
+
+    def __init__(
+        self,
+        constraints: Constraints,
+        attribute: str,
+        strength: Strength = None,
+        *,
+        steps: int = 1_000,
+        on: str = "outputs",
+    ) -> None:
+        super().__init__(strength, on)
+        self.constraints, self.reads = as_constraints(constraints), constraints.columns
+        self.attribute, self.steps = constraints[attribute].attribute, check_count("steps", steps)
+        self.generator: Generator | None = None
+        self._extends = False
+
+    def prepare(self, setting: Setting) -> None:
+        columns = {**setting.columns, self.constraints.label: setting.label}
+        self.generator = fit_generator(
+            setting.inputs, setting.names, columns, self.constraints, self.attribute, self.steps
+        )
+        constraint = self.constraints[self.attribute]
+        self._extends = only_between_environments(self.constraints, constraint, columns)
+
+    def change(self, inputs: Tensor, batch: Batch) -> Tensor:
+        if self.generator is None:
+            raise trainer_only(self, "For your own loop, use learn_generator().")
+        values = batch.attribute(self.attribute)
+        shuffled = values[torch.randperm(len(values), device=values.device)]
+        extent = 2 * torch.rand(len(values)) - 1 if self._extends else 1.0
+        return self.generator.change(inputs, values, shuffled, extent)
 
 
 def _apply(transform: Transform, inputs: Tensor) -> Tensor:

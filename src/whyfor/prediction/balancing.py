@@ -13,6 +13,7 @@ import numpy as np
 
 from whyfor.display import Block, Bullets, Heading, Result, plain
 from whyfor.errors import listing
+from whyfor.prediction.chances import class_chances, class_counts
 from whyfor.prediction.independence import Constraint, Constraints, as_constraints
 from whyfor.prediction.rows import (
     Columns,
@@ -22,14 +23,9 @@ from whyfor.prediction.rows import (
     strata,
     usable_given,
 )
-from whyfor.stats.blocks import Blocks
-from whyfor.stats.logistic import fit_logistic
-from whyfor.stats.splines import cardinal_basis
 from whyfor.table import Column
 
 _LABEL_BINS = 10
-_KNOTS = (0.005, 0.33, 0.67, 0.995)
-_ROWS_A_COEFFICIENT = 10
 # No row may stand for more than this share of the balanced population...
 _MOST_A_ROW = 0.02
 # ...and no more than this share of it may go unrepresented.
@@ -147,7 +143,7 @@ def _ratio(
     else:
         target, other = strata([label], count, _LABEL_BINS), attributes
     width = len(label.levels) or target.max() + 1
-    ratio = _probabilities(target, width, [*other, *given]) / _probabilities(target, width, given)
+    ratio = class_chances(target, width, [*other, *given]) / class_chances(target, width, given)
     weights = np.minimum(1 / ratio[rows, target], max(_MOST_A_ROW * count, 10))
     uncovered = 1 - weights.mean()
     if uncovered > _MOST_UNCOVERED:
@@ -164,7 +160,7 @@ def _absent_combination(label: Column, attributes: list[Column], given: list[Col
     described = [*filter(is_discrete, attributes), *given]
     groups, cells = strata(described, count), strata(given, count)
     codes, width = label.values.astype(np.intp), len(label.levels)
-    seen, in_cell = _counts(groups, codes, width), _counts(cells, codes, width)
+    seen, in_cell = class_counts(groups, codes, width), class_counts(cells, codes, width)
     first = np.unique(groups, return_index=True)[1]
     shares = (in_cell / in_cell.sum(axis=1, keepdims=True))[cells[first]]
     expected = np.where(seen == 0, seen.sum(axis=1, keepdims=True) * shares, 0)
@@ -173,51 +169,3 @@ def _absent_combination(label: Column, attributes: list[Column], given: list[Col
     group, level = np.unravel_index(expected.argmax(), expected.shape)
     values = [f"{c.name}={c.label(c.values[first[group]])}" for c in described]
     return f"{label.name}={label.levels[level]} with {listing(values)}"
-
-
-def _counts(groups: np.ndarray, target: np.ndarray, width: int) -> np.ndarray:
-    cells = np.bincount(groups * width + target, minlength=(groups.max() + 1) * width)
-    return cells.reshape(-1, width)
-
-
-def _probabilities(target: np.ndarray, width: int, columns: list[Column]) -> np.ndarray:
-    """P(target | columns): counted within categories, and a logistic spline in any quantities."""
-    groups = strata(list(filter(is_discrete, columns)), len(target))
-    counts = _counts(groups, target, width)
-    sizes = counts.sum(axis=1, keepdims=True)
-    # Half a row keeps the offset of an unseen class finite, in proportion to its frequency.
-    floor = 0.5 * np.maximum(counts.sum(axis=0), 1) / len(target) / sizes
-    probabilities = np.maximum(counts / sizes, floor)[groups]
-    quantities = [_normal_scores(column.values) for column in columns if not is_discrete(column)]
-    for group in range(len(counts) if quantities else 0):
-        rows, present = np.flatnonzero(groups == group), np.flatnonzero(counts[group])
-        inside = [values[rows] for values in quantities]
-        design = spline_design(inside, [spline_knots(values) for values in inside])
-        if len(present) > 1 and len(rows) >= _ROWS_A_COEFFICIENT * design.shape[1]:
-            blocks = Blocks(len(design), design.__getitem__)
-            codes = np.searchsorted(present, target[rows])
-            fit = fit_logistic(blocks, codes, np.ones(len(rows)), len(present))
-            probabilities[np.ix_(rows, present)] = fit.probabilities
-    return probabilities
-
-
-def _normal_scores(values: np.ndarray) -> np.ndarray:
-    """Ranks on a normal scale, so that a skewed quantity balances as well as its logarithm."""
-    from scipy.special import ndtri
-
-    _, levels, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    return ndtri((sizes.cumsum() - sizes / 2) / len(values))[levels]
-
-
-def spline_knots(values: np.ndarray) -> np.ndarray:
-    distinct, knots = np.unique(values), np.unique(np.quantile(values, _KNOTS))
-    if len(distinct) <= len(_KNOTS):
-        return distinct
-    return knots if len(knots) > 1 else distinct[[0, -1]]
-
-
-def spline_design(quantities: Sequence[np.ndarray], knots: Sequence[np.ndarray]) -> np.ndarray:
-    """A constant, and a smooth curve in each quantity."""
-    pairs = zip(quantities, knots, strict=True)
-    curves = [cardinal_basis(values, at)[:, 1:] for values, at in pairs if len(at) > 1]
-    return np.hstack([np.ones((len(quantities[0]), 1)), *curves])

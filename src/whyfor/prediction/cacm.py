@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,7 +12,9 @@ from whyfor.prediction.balancing import Balancing, balance_columns
 from whyfor.prediction.independence import SHIFTS, Constraint, Constraints, as_constraints
 from whyfor.prediction.options import check_amount
 from whyfor.prediction.penalty import PATIENCE, Batch, Penalty, Setting, Strength, trainer_only
-from whyfor.prediction.rows import MOST_LEVELS, is_discrete, strata, usable_given, varies_within
+from whyfor.prediction.rows import MOST_LEVELS, Columns, is_discrete, strata, usable_given
+
+_ENOUGH_PAIRS = 10
 
 
 class CACM(Penalty):
@@ -46,10 +49,19 @@ class CACM(Penalty):
     def prepare(self, setting: Setting) -> None:
         columns = {**setting.columns, self.constraints.label: setting.label}
         for name in self._given:
-            given = usable_given(self.constraints, self.constraints[name], columns)
-            held = [columns[other] for other in given or () if is_discrete(columns[other])]
-            if given is None or not varies_within(columns[name], strata(held, len(setting.labels))):
-                raise _nothing_to_compare(self.constraints[name], "in the data")
+            constraint = self.constraints[name]
+            pairs = {
+                given: setting.batch_size**2 / 2 * _comparable(columns, name, given)
+                for given in (
+                    usable_given(self.constraints, constraint, columns),
+                    constraint.pooled,
+                )
+                if given is not None
+            }
+            # Among very many environments, a batch seldom holds two rows of one.
+            given = max(pairs, key=lambda one: min(pairs[one], _ENOUGH_PAIRS), default=())
+            if pairs.get(given, 0) * PATIENCE < 1:
+                raise _nothing_to_compare(constraint, "in the data's batches")
             self._given[name] = given
         self._idle, self._prepared = set(), True
 
@@ -101,10 +113,20 @@ class CACM(Penalty):
     def notes(self) -> list[str]:
         notes = [f"{c.attribute}: {c.reason}" for c in self.constraints if c.shift not in SHIFTS]
         return notes + [
-            f"{name} is compared across environments, as it does not vary within them."
+            f"{name} is compared across environments, as batches show too little of it within them."
             for name, given in self._given.items()
             if given != self.constraints[name].given
         ]
+
+
+def _comparable(columns: Columns, name: str, given: tuple[str, ...]) -> float:
+    """The chance that two rows agree on the categories in `given`, and differ in the attribute."""
+    held, count = [columns[n] for n in given if is_discrete(columns[n])], len(columns[name].values)
+    cells, groups = (
+        np.bincount(strata(some, count)) / count
+        for some in (held, [*held, columns[name].as_category()])
+    )
+    return float(cells @ cells - groups @ groups)
 
 
 def _nothing_to_compare(constraint: Constraint, where: str) -> DataError:

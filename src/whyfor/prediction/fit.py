@@ -12,7 +12,7 @@ from whyfor.display import Block, Bullets, Grid, Heading, Result, plain
 from whyfor.errors import OptionError
 from whyfor.prediction.independence import Constraints
 from whyfor.prediction.penalty import Penalty
-from whyfor.prediction.rows import Rows, read_attributes, read_labels
+from whyfor.prediction.rows import Rows, as_rows, read_attributes, read_labels
 from whyfor.prediction.scoring import Scorer, Scores
 from whyfor.prediction.tensors import as_inputs, outputs_of, predictions_of
 
@@ -88,7 +88,7 @@ class Fit(Result):
 
     def evaluate(self, rows: Rows) -> Evaluation:
         """Both networks' scores on new rows. Without attributes, the groups are the classes."""
-        constraints = None if rows.attributes is None else self.constraints
+        constraints = None if as_rows(rows).attributes is None else self.constraints
         name, place = (
             (constraints.label, constraints.environment) if constraints else ("label", None)
         )

@@ -5,7 +5,7 @@ it back must restore the original, as in StarGAN (Choi et al., 2018). The compar
 rows that agree on the constraint's `given`; otherwise changing a colour would change the label too.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from whyfor.errors import DataError, GraphError, check_count
-from whyfor.prediction.augmentation import Counterfactual
 from whyfor.prediction.independence import Constraints, as_constraints
 from whyfor.prediction.networks import seeded
-from whyfor.prediction.penalty import Batch, Setting, Strength, trainer_only
 from whyfor.prediction.rows import (
     Columns,
     Rows,
+    as_rows,
     as_vector,
     is_discrete,
-    only_between_environments,
     read_attributes,
     read_either_labels,
     strata,
@@ -80,21 +78,26 @@ class Generator(nn.Module):
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, inputs: Tensor, attribute: Column) -> None:
+    def __init__(self, inputs: Tensor, names: tuple[str, ...] | None, attribute: Column) -> None:
         super().__init__()
-        self.attribute = attribute
-        self.width = len(attribute.levels) or 1
+        # Its levels, and none of the training rows.
+        self.attribute, self.names = replace(attribute, values=np.empty(0)), names
+        self.width, self.shape = len(attribute.levels) or 1, tuple(inputs.shape[1:])
         self._location, self._scale = attribute.values.mean(), attribute.values.std()
         # The pixels of an image share one scale; the columns of a table each have their own.
         axes = tuple(range(inputs.ndim)) if inputs.ndim == 4 else (0,)
         self.register_buffer("centre", inputs.mean(dim=axes))
         self.register_buffer("spread", inputs.std(dim=axes).clamp_min(1e-6))
-        self.layers = _Layers(tuple(inputs.shape[1:]), 2 * self.width, judges=False)
+        self.layers = _Layers(self.shape, 2 * self.width, judges=False)
         self.motion = nn.Parameter(torch.zeros(self.width, 6)) if inputs.ndim == 4 else None
 
     def forward(self, inputs: Any, values: Any, to: Any) -> Tensor:
         """`values` and `to` are each one value of the attribute, or one for each input."""
-        inputs = as_inputs(inputs)[0].to(self.centre)
+        inputs = as_inputs(inputs, self.names)[0].to(self.centre)
+        if inputs.shape[1:] != self.shape:
+            raise DataError(
+                f"Each input must have shape {self.shape}, not {tuple(inputs.shape[1:])}."
+            )
         return self.change(inputs, *(self._codes(v, len(inputs)) for v in (values, to))).detach()
 
     def change(self, inputs: Tensor, old: Tensor, new: Tensor, extent: Any = 1.0) -> Tensor:
@@ -145,6 +148,10 @@ class _Pairs:
     cumulative: Tensor
     """Weights along `order`, which total 1 in each cell."""
 
+    @property
+    def count(self) -> int:
+        return int(self.cells[self.order[-1]]) + 1
+
     @classmethod
     def of(cls, attribute: Column, given: list[Column]) -> "_Pairs":
         count = len(attribute.values)
@@ -159,7 +166,7 @@ class _Pairs:
         marks = cells + torch.rand(2, _BATCH, dtype=torch.float64)
         positions = torch.searchsorted(self.cumulative, marks).clamp_max(len(self.order) - 1)
         source, target = self.order[positions]
-        return source, target, functional.one_hot(cells, int(self.cells.max()) + 1).float()
+        return source, target, functional.one_hot(cells, self.count).float()
 
 
 def learn_generator(
@@ -173,17 +180,23 @@ def learn_generator(
 ) -> Generator:
     """Learn to change one attribute of an input and keep the rest. No paired rows are needed."""
     constraints, device = as_constraints(constraints), choose_device(device)
-    label = read_either_labels(data.labels, constraints.label)
+    check_count("steps", steps)
+    label = read_either_labels(as_rows(data).labels, constraints.label)
     columns = read_attributes(data.attributes, constraints.columns, label, constraints.environment)
     with seeded(seed, "generator", device):
-        inputs = as_inputs(data.inputs)[0].to(device)
-        return _learn(inputs, {**columns, label.name: label}, constraints, attribute, steps)
+        inputs, names = as_inputs(data.inputs)
+        columns[label.name] = label
+        return fit_generator(inputs.to(device), names, columns, constraints, attribute, steps)
 
 
-def _learn(
-    inputs: Tensor, columns: Columns, constraints: Constraints, name: str, steps: int
+def fit_generator(
+    inputs: Tensor,
+    names: tuple[str, ...] | None,
+    columns: Columns,
+    constraints: Constraints,
+    name: str,
+    steps: int,
 ) -> Generator:
-    check_count("steps", steps)
     constraint = constraints[name]
     attribute, given = columns[name], usable_given(constraints, constraint, columns)
     if constraint.given is None:
@@ -194,9 +207,9 @@ def _learn(
     if given is None or not varies_within(attribute, strata(held, len(inputs))):
         raise DataError(f"{name!r} never varies among comparable rows, so no change can be learnt.")
     device, pairs = inputs.device, _Pairs.of(attribute, held)
-    generator, codes = Generator(inputs, attribute).to(device), as_tensor(attribute, device)
-    conditions = generator.width + int(pairs.cells.max()) + 1
-    critic = _Layers(tuple(inputs.shape[1:]), conditions, judges=True).to(device)
+    generator, codes = Generator(inputs, names, attribute).to(device), as_tensor(attribute, device)
+    conditions = generator.width + pairs.count
+    critic = _Layers(generator.shape, conditions, judges=True).to(device)
     forging, judging = (
         torch.optim.Adam(part.parameters(), _LEARNING_RATE, (0.5, 0.99), fused=True)
         for part in (generator, critic)
@@ -239,43 +252,3 @@ def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
     optimiser.zero_grad()
     loss.backward(inputs=optimiser.param_groups[0]["params"])
     optimiser.step()
-
-
-class LearnedAugmentation(Counterfactual):
-    """`Augmentation` by a generator that is learnt from the training rows first.
-
-    Each copy takes the attribute of another row, drawn at random. If the attribute differs only
-    between environments, a new one will bring a new value, so the change is made by a random
-    amount in either direction.
-    """
-
-    def __init__(
-        self,
-        constraints: Constraints,
-        attribute: str,
-        strength: Strength = None,
-        *,
-        steps: int = 1_000,
-        on: str = "outputs",
-    ) -> None:
-        super().__init__(strength, on)
-        self.constraints, self.reads = as_constraints(constraints), constraints.columns
-        self.attribute, self.steps = constraints[attribute].attribute, steps
-        self.generator: Generator | None = None
-        self._extends = False
-
-    def prepare(self, setting: Setting) -> None:
-        columns = {**setting.columns, self.constraints.label: setting.label}
-        self.generator = _learn(
-            setting.inputs, columns, self.constraints, self.attribute, self.steps
-        )
-        constraint = self.constraints[self.attribute]
-        self._extends = only_between_environments(self.constraints, constraint, columns)
-
-    def copies(self, batch: Batch) -> Tensor:
-        if self.generator is None:
-            raise trainer_only(self, "For your own loop, use learn_generator().")
-        values = batch.attribute(self.attribute)
-        shuffled = values[torch.randperm(len(values), device=values.device)]
-        extent = 2 * torch.rand(len(values)) - 1 if self._extends else 1.0
-        return self.generator.change(batch.original_inputs(), values, shuffled, extent)

@@ -12,6 +12,7 @@ from whyfor.prediction.independence import Constraints
 from whyfor.prediction.rows import (
     Columns,
     Rows,
+    as_rows,
     as_vector,
     classes_of,
     read_attributes,
@@ -55,9 +56,7 @@ def split(
     reads: tuple[str, ...],
     seed: int,
 ) -> Split:
-    if not isinstance(data, Rows):
-        raise DataError(f"Pass Rows(inputs, labels, attributes), not {type(data).__name__}.")
-    if len(data) < _FEWEST_ROWS:
+    if len(as_rows(data)) < _FEWEST_ROWS:
         raise DataError(f"Training needs at least {_FEWEST_ROWS} rows, and there are {len(data)}.")
     inputs, names = as_inputs(data.inputs)
     classes = _classes(as_vector(data.labels, "The label"), _output_width(network, inputs))

@@ -183,7 +183,7 @@ def _check_roles(
             f"{quoted(sorted(twice))} has two roles. The causal features, the label and the "
             "attributes must be different nodes."
         )
-    if unseen := [node for node in (label, *others) if node not in graph.observed]:
+    if unseen := [node for node in (label, *others) if node in graph.latent | graph.selected]:
         raise GraphError(
             f"{quoted(unseen)} is latent or selected on, but training must see the label, the "
             "environment and each attribute. Remove the mark, or name another node."
@@ -254,6 +254,6 @@ class _Search:
             "no choice among the label, the environment and the other attributes separates it "
             f"from {listing(self.causal)}: {path} stays open. Nothing is enforced for it."
         )
-        if extra := self._separator(attribute, self.graph.observed):
+        if extra := self._separator(attribute, relevant - self.graph.latent):
             return f"{text} Adding {listing(sorted(extra - known))} to the attributes would help."
         return text

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -38,6 +39,10 @@ class _Matches:
 
     def __deepcopy__(self, _: object) -> "_Matches":
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A saved fit does not carry the training rows."""
+        return _Matches, (torch.empty(0), self.partners)
 
 
 class MatchDG(Paired):

@@ -8,7 +8,7 @@ import numpy as np
 
 from whyfor.errors import NotIdentified, listing
 from whyfor.graph import Graph
-from whyfor.prediction.balancing import spline_design, spline_knots
+from whyfor.prediction.chances import spline_design, spline_knots
 
 
 @dataclass(frozen=True, eq=False)

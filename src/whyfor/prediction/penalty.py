@@ -50,6 +50,8 @@ class Batch:
     """Positions in the trainer's data."""
     offsets: Tensor | None = None
     weights: Tensor | None = None
+    copies: Tensor | None = None
+    """Changed inputs, which take the originals' place in the loss."""
 
     @property
     def classifies(self) -> bool:
@@ -62,7 +64,12 @@ class Batch:
 
     @cached_property
     def losses(self) -> Tensor:
-        return self.losses_of(self.outputs)
+        return self.losses_of(self.outputs if self.copies is None else self.on_copies[0])
+
+    @cached_property
+    def on_copies(self) -> tuple[Tensor, Tensor | None]:
+        assert self.copies is not None
+        return self.rerun(self.copies)
 
     def losses_of(self, outputs: Tensor) -> Tensor:
         """Each row's cross-entropy or squared error."""
@@ -130,6 +137,8 @@ class Penalty(nn.Module, ABC):
     factors: ClassVar[tuple[float, ...]] = (0.1, 1.0, 10.0)
     applies_strength: ClassVar[bool] = False
     """Whether `measure` uses the strength itself, and so is the whole term."""
+    stops_early: ClassVar[bool] = True
+    """Whether held-out rows can judge when to stop."""
     uses_features: bool = False
     reads: tuple[str, ...] = ()
     """The attributes that each batch must come with."""

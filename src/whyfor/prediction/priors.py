@@ -17,7 +17,7 @@ from whyfor.errors import DataError, GraphError, OptionError, choose, suggestion
 from whyfor.graph import GraphLike, as_graph
 from whyfor.prediction.mediators import Mediators
 from whyfor.prediction.penalty import Batch, Penalty, Setting, Strength
-from whyfor.prediction.tensors import as_inputs
+from whyfor.prediction.tensors import as_inputs, outputs_of
 
 _POINTS = 8
 _ROWS = 16
@@ -50,8 +50,9 @@ class CausalPrior(Penalty):
     is on the log odds of the class at position `output`.
     """
 
-    # Held-out rows share the confounding, so they would always vote for the weakest strength.
-    usual, factors = 10.0, (1.0,)
+    # Held-out rows share the confounding, so they would vote for the weakest strength, and for the
+    # step at which the shape is least learnt.
+    usual, factors, stops_early = 10.0, (1.0,), False
 
     def __init__(
         self,
@@ -64,7 +65,7 @@ class CausalPrior(Penalty):
         output: int | None = None,
     ) -> None:
         super().__init__(strength)
-        self.feature, self.output = str(feature), output
+        self.feature, self.output, self._asked = str(feature), output, feature
         self.shape = shape if callable(shape) else choose("shape", shape, _SHAPES)
         self.effect = choose("effect", effect, ("direct", "indirect", "total"))
         if (graph is None) != (effect == "direct"):
@@ -89,6 +90,8 @@ class CausalPrior(Penalty):
             raise DataError("A causal prior needs a table of floats, with a column for each input.")
         self._names = names
         names = names or tuple(map(str, range(inputs.shape[1])))
+        if self._asked in range(len(names)) and str(self._asked) not in names:
+            self.feature = names[int(self._asked)]
         if self.feature not in names:
             raise DataError(
                 f"No input is called {self.feature!r}. {suggestion(self.feature, names)}"
@@ -106,6 +109,8 @@ class CausalPrior(Penalty):
         self._spread, self._levels = float(values.std()), np.unique(values)
         if len(self._levels) < 2:
             raise DataError(f"{self.feature!r} is constant, so it has no effect to shape.")
+        if len(self._levels) == 2 and self.shape in ("u_shaped", "inverted_u"):
+            raise DataError(f"{self.feature!r} has two values, too few to show a U.")
         if len(self._levels) > _POINTS:
             low, high = np.quantile(values, _TAILS)
             low, high = (low, high) if low < high else (values.min(), values.max())
@@ -117,10 +122,9 @@ class CausalPrior(Penalty):
     def curve(self, network: torch.nn.Module, inputs: Any, values: Any) -> np.ndarray:
         """The network's mean output as the feature takes each of `values`, along this effect."""
         inputs = as_inputs(inputs, self._names)[0].to(next(network.parameters()))
-        with torch.no_grad():
-            grids = (inputs.new_full((len(inputs), 1), float(value)) for value in values)
-            outputs = (network(self._moved(inputs, grid)).view(len(inputs), -1) for grid in grids)
-            return np.array([self._response(each).mean().item() for each in outputs])
+        grids = (inputs.new_full((len(inputs), 1), float(value)) for value in values)
+        outputs = (outputs_of(network, self._moved(inputs, grid), False) for grid in grids)
+        return np.array([self._response(each).mean().item() for each in outputs])
 
     def measure(self, batch: Batch) -> Tensor:
         inputs = batch.original_inputs()[:_ROWS]

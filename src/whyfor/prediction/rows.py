@@ -44,12 +44,14 @@ class Rows:
         return f"Rows({len(self):,} inputs of shape {tuple(np.shape(self.inputs)[1:])})"
 
 
-def as_array(values: Any) -> np.ndarray:
-    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+def as_rows(data: object) -> Rows:
+    if not isinstance(data, Rows):
+        raise DataError(f"Pass Rows(inputs, labels, attributes), not {type(data).__name__}.")
+    return data
 
 
 def as_vector(values: Any, name: str) -> np.ndarray:
-    array = as_array(values)
+    array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
     if array.ndim not in (1, 2) or array.size != len(array):
         raise DataError(f"{name} must have one value in each row, but has shape {array.shape}.")
     return array.ravel()
@@ -169,8 +171,11 @@ def strata(columns: Sequence[Column], count: int, bins: int = 4) -> np.ndarray:
         values = column.values
         if not is_discrete(column):
             values = np.searchsorted(np.quantile(values, np.arange(1, bins) / bins), values)
-        values = values.astype(np.intp)
-        codes = np.unique(codes * (values.max() + 1) + values, return_inverse=True)[1]
+        codes = codes * (int(values.max()) + 1) + values.astype(np.intp)
+        if codes.max() > 4 * count:
+            codes = np.unique(codes, return_inverse=True)[1]
+        else:
+            codes = (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
     return codes
 
 

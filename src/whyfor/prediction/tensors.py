@@ -68,9 +68,12 @@ def batches(count: int, size: int, device: torch.device) -> Iterator[Tensor]:
 
 def outputs_of(network: nn.Module, inputs: Tensor, classifies: bool) -> Tensor:
     device = next(network.parameters()).device
+    training = [module for module in network.modules() if module.training]
     network.eval()
     with torch.no_grad():
         parts = [network(part.to(device)) for part in inputs.split(ROWS_A_PASS)]
+    for module in training:
+        module.training = True
     return as_outputs(torch.cat(parts), classifies).cpu()
 
 

@@ -174,9 +174,8 @@ class _Runner:
         name = " + ".join(method.describe() for method in methods) or PLAIN
         strengths = tuple(method.chosen_strength() for method in methods if method.factors)
         uses_features = any(method.uses_features for method in methods)
-        stops = {
-            math.ceil(setting.steps * (i + 1) / self.checkpoints) for i in range(self.checkpoints)
-        }
+        count = self.checkpoints if all(method.stops_early for method in methods) else 1
+        stops = {math.ceil(setting.steps * (i + 1) / count) for i in range(count)}
 
         def model(inputs: Tensor) -> tuple[Tensor, Tensor | None]:
             with torch.autocast(device.type, torch.bfloat16, enabled=self.half):
@@ -202,7 +201,7 @@ class _Runner:
                 self.advance()
                 if step in stops:
                     optimiser.zero_grad()
-                    copy = deepcopy(network)
+                    copy = deepcopy(network).eval()
                     scores = self.score(predictions_of(copy, self.held_out.inputs, classifies))
                     yield _Candidate(Checkpoint(name, strengths, step, scores), copy, methods)
 

@@ -7,15 +7,14 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from whyfor.prediction.features import TreeEncoding
-from whyfor.runtime import generator
+from whyfor.runtime import generator, thread_count
 
 _SETTINGS: dict[str, Any] = {
     "learning_rate": 0.1,
     "num_leaves": 15,
     "lambda_l2": 1.0,
     "boost_from_average": False,
-    # One thread keeps results the same on every machine.
-    "num_threads": 1,
+    # These two keep results the same at any thread count.
     "deterministic": True,
     "force_col_wise": True,
     "verbosity": -1,
@@ -26,6 +25,10 @@ _STOPPING_SHARE = 0.15
 # With fewer rows than this, a stopping set says too little, and the rounds are fixed.
 _FEWEST_TO_STOP = 200
 _FIXED_ROUNDS = 50
+# Beyond this the stopping rows are too small a share to be worth a second fit.
+_MOST_STOPPING_ROWS = 7_500
+_WORTHWHILE = 5e-4
+_CELLS_A_THREAD = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +48,14 @@ class Trees:
         weights: np.ndarray | None = None,
         offsets: np.ndarray | None = None,
     ) -> "Trees":
-        """The number of rounds is chosen on some of the rows, and then all are learnt from."""
+        """The number of rounds is chosen on some rows, which join the rest if those are few."""
         import lightgbm
 
         encoding, count = TreeEncoding.of(X), len(target)
         settings = _SETTINGS | {"min_data_in_leaf": int(np.clip(count // 20, 2, 20))}
         if classes:
             start = np.log(np.bincount(target.astype(int), minlength=classes).clip(0.5))
+            log_shares = start - np.log(count)
             initial = start + (np.zeros((count, classes)) if offsets is None else offsets)
             settings |= {"objective": "multiclass", "num_class": classes}
             if classes == 2:
@@ -63,31 +67,41 @@ class Trees:
             target, initial = target - start, np.zeros(count)
             settings |= {"objective": "l2"}
         matrix = encoding(X)
-
-        def subset(rows: np.ndarray, reference: Any = None) -> Any:
-            return lightgbm.Dataset(
-                matrix[rows],
-                target[rows],
-                reference,
-                weight=None if weights is None else weights[rows],
-                init_score=initial[rows],
-                categorical_feature=list(encoding.levels),
-            )
-
-        rounds = _FIXED_ROUNDS
-        if count >= _FEWEST_TO_STOP:
-            stopping = generator(seed, "stopping").random(count) < _STOPPING_SHARE
-            learning = subset(np.flatnonzero(~stopping))
-            watched = [subset(np.flatnonzero(stopping), learning)]
-            stop: list[Any] = [lightgbm.early_stopping(_PATIENCE, verbose=False)]
-            trial = lightgbm.train(settings, learning, _MOST_ROUNDS, watched, callbacks=stop)
-            rounds = max(trial.best_iteration, 1)
-        return cls(encoding, lightgbm.train(settings, subset(np.arange(count)), rounds), start)
+        settings |= {
+            "num_threads": _threads(matrix),
+            # On few rows the search over bins is most of the cost, and a fine cut is only noise.
+            "max_bin": int(np.clip(count // 100, 63, 255)),
+            "bin_construct_sample_cnt": 50_000,
+        }
+        whole = lightgbm.Dataset(
+            matrix, target, weight=weights, init_score=initial, params=settings,
+            categorical_feature=list(encoding.levels),
+        )  # fmt: skip
+        if count < _FEWEST_TO_STOP:
+            return cls(encoding, lightgbm.train(settings, whole, _FIXED_ROUNDS), start)
+        share = min(_STOPPING_SHARE, _MOST_STOPPING_ROWS / count)
+        stopping = generator(seed, "stopping").random(count) < share
+        learning, watched = (
+            whole.subset(np.flatnonzero(r).tolist()) for r in (~stopping, stopping)
+        )
+        least_gain = _WORTHWHILE * (np.exp(log_shares) @ -log_shares if classes else target.var())
+        stop: Any = lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=float(least_gain))
+        booster = lightgbm.train(settings, learning, _MOST_ROUNDS, [watched], callbacks=[stop])
+        if share == _STOPPING_SHARE:
+            booster = lightgbm.train(settings, whole, max(booster.best_iteration, 1))
+        return cls(encoding, booster, start)
 
     def predict(self, X: Any) -> np.ndarray:
         """The mean, or the log odds."""
-        return self.booster.predict(self.encoding(X), raw_score=True, num_threads=1) + self.start
+        matrix = self.encoding(X)
+        return (
+            self.booster.predict(matrix, raw_score=True, num_threads=_threads(matrix)) + self.start
+        )
 
     def predict_proba(self, X: Any) -> np.ndarray:
         odds = self.predict(X)
         return softmax(odds, axis=1) if odds.ndim == 2 else expit(np.column_stack([-odds, odds]))
+
+
+def _threads(matrix: Any) -> int:
+    return min(thread_count(), 1 + matrix.size // _CELLS_A_THREAD)
