@@ -17,7 +17,7 @@ from whyfor.identification.strategies import BOUNDS_OFFER
 from whyfor.possible import Findings, possible_effects
 from whyfor.refutation import Refutations, refute
 from whyfor.refutation.entry import Checks, resolve_checks
-from whyfor.table import as_table
+from whyfor.table import as_table, read
 
 if TYPE_CHECKING:
     from whyfor.report import Picture
@@ -93,8 +93,11 @@ def analyze(
     """
     if checks is not None:
         checks = resolve_checks(checks, simulations)
+    drawn = as_either(graph)
+    if isinstance(data, str | PathLike):
+        data = read(data, columns=drawn.observed)
     table = as_table(data, partitions=True)
-    binding = bind(as_either(graph), table.names)
+    binding = bind(drawn, table.names)
     treatments, outcomes = binding.nodes(treatment), binding.nodes(outcome)
     through = None if mediators is None else binding.nodes(mediators)
     if isinstance(hold, Mapping):
@@ -120,7 +123,7 @@ def analyze(
                     message = message.replace(BOUNDS_OFFER, offer)
             failure.args = (" ".join([message, *binding.notes]),)
             raise
-        estimand = replace(estimand, notes=(*estimand.notes, *binding.notes))
+        estimand = replace(estimand, notes=(*estimand.notes, *binding.notes, *caveats))
         estimated = estimate(
             estimand,
             table,
