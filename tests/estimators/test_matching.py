@@ -111,6 +111,18 @@ def test_strata_are_fair_when_sampling_depends_on_the_outcome(log_odds):
     assert abs(result.value - 1) < 2 * result.std_error
 
 
+def test_the_error_allows_for_fitting_the_bias_correction():
+    names, found = [f"x{j}" for j in range(25)], []
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(25, 400))
+        t = rng.random(400) < logistic(0.4 * x[:4].sum(axis=0))
+        data = dict(zip(names, x, strict=True)) | {"T": t, "Y": x[0] + rng.normal(size=400)}
+        result = adjusted(data, "T", "Y", names, method="matching", extrapolate=True)
+        found.append(result.value / result.std_error)
+    assert np.std(found) == pytest.approx(1, abs=0.13)
+
+
 def test_exact_columns_are_matched_separately():
     data = case_b(600).assign(G=list("abc") * 200)
     method = Matching(exact="G", bias_correction=False, tolerance=0)

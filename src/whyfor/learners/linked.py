@@ -89,7 +89,7 @@ def _fit(task: Task, terms: Terms, rows: np.ndarray) -> Predictor:
     working, slopes = target.copy(), np.ones(len(rows))
     coefficients, used = np.zeros(len(terms.groups)), np.arange(len(terms.groups))
     for _ in range(_ROUNDS):
-        both = Blocks(len(rows), lambda part: side_by_side(features[part], working[part]), False)
+        both = Blocks.of(lambda part, x, y: side_by_side(x[part], y[part]), features, working)
         gram = both.gram(weights * slopes**2 / np.mean(slopes**2))
         found = shrunk_least_squares(gram, len(rows) / task.dependence, terms.groups[used])
         coefficients[used] = found

@@ -64,7 +64,7 @@ class _DistanceFit(NeighbourFit):
         spreads = self._points.var(axis=0, ddof=1) if settings.distance == "euclidean" else []
         self._unit = float(min(spreads, default=1.0))
         self._lines, self._terms = covariates.lines, 1 + covariates.width
-        self._trends: dict[int, np.ndarray] = {}
+        self._trends: dict[int, tuple[np.ndarray, np.ndarray | float]] = {}
         self.has_outcome_model = settings.bias_correction
         self.restriction = f"with the same {listing(settings.exact)}" * bool(settings.exact)
         super().__init__(settings, design, target)
@@ -100,19 +100,32 @@ class _DistanceFit(NeighbourFit):
         return not len(arm.seekers) or len(arm.donors) >= 2 * self._terms
 
     def trend(self, index: int) -> np.ndarray:
+        return self._correction(index)[0]
+
+    def through_trend(self, index: int) -> np.ndarray | float:
+        return self._correction(index)[1]
+
+    def absorbed(self, index: int) -> float:
+        fitted_to = np.count_nonzero(self.through_trend(index))
+        return min(self._terms / fitted_to, 0.5) if fitted_to else 0.0
+
+    def _correction(self, index: int) -> tuple[np.ndarray, np.ndarray | float]:
         arm = self.arm(index)
         if not (self.has_outcome_model and len(arm.seekers) and self._can_correct(index)):
-            return super().trend(index)
+            return super().trend(index), 0.0
         if index not in self._trends:
             uses = arm.uses(self.shares)
-            uses = (
-                uses if np.count_nonzero(uses) >= _ROWS_FOR_A_SLOPE * self._terms else arm.weights
-            )
-            rows, weights = arm.donors[uses > 0], uses[uses > 0]
+            enough = np.count_nonzero(uses) >= _ROWS_FOR_A_SLOPE * self._terms
+            weights = uses if enough else arm.weights
+            rows, positive = arm.donors[weights > 0], weights[weights > 0]
             used = Blocks(len(rows), lambda part: self._lines(rows[part]))
-            gram, moment = used.normal_equations(weights, self.outcome[rows])
+            gram, moment = used.normal_equations(positive, self.outcome[rows])
+            imbalance = self.shares.copy()
+            imbalance[arm.donors] = -uses
             everyone = Blocks(len(self.design), self._lines, keep=False)
-            self._trends[index] = everyone.times(pseudo_inverse(gram) @ moment)
+            slopes = pseudo_inverse(gram) @ np.column_stack([moment, everyone.cross(imbalance)])
+            trend, pull = everyone.times(slopes).T
+            self._trends[index] = trend, weights * pull[arm.donors]
         return self._trends[index]
 
 

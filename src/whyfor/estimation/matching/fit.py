@@ -92,6 +92,10 @@ class MatchedFit(Fit):
         """The part of the outcome that is predicted, so that only the rest comes from matches."""
         return np.zeros(len(self.design))
 
+    def through_trend(self, index: int) -> np.ndarray | float:
+        """The further weight that each donor's outcome has by helping to fit the trend."""
+        return 0.0
+
     def fitting(self, index: int, noise: np.ndarray) -> np.ndarray | float:
         """The influence that rows have through whatever was fitted in order to match them."""
         return 0.0
@@ -139,7 +143,8 @@ class MatchedFit(Fit):
         indices, columns = [self.design.treatment.arm_of(one) for one in settings], []
         for index in indices:
             (expected, residuals), noise = self.expected(index), np.zeros(len(self.design))
-            noise[self.arm(index).donors] = self.stands_for(index) * residuals
+            weights = self.stands_for(index) + self.through_trend(index)
+            noise[self.arm(index).donors] = weights * residuals
             sampling = self.shares * (expected - self.shares @ expected)
             columns.append(sampling + noise + self.fitting(index, noise))
         return Scores(np.array([self.mean(index) for index in indices]), side_by_side(*columns))

@@ -77,6 +77,10 @@ class NeighbourFit(MatchedFit):
         rule = Rule(settings.neighbours, settings.tolerance, settings.caliper)
         return self.search(index, seekers, donors, rule)
 
+    def absorbed(self, index: int) -> float:
+        """The share of the matched donors' noise that fitting the trend hides."""
+        return 0.0
+
     def uncertainty(self, usual: Uncertainty) -> Uncertainty:
         """Clusters and ratios keep the interval from the influence values."""
         if self.design.clusters is not None or not isinstance(usual, Wald):
@@ -87,12 +91,15 @@ class NeighbourFit(MatchedFit):
         for index in (start, end):
             arm = self.arm(index)
             # What a donor's noise adds by entering several rows' differences at once.
-            reuse = self.stands_for(index) ** 2 - shares[arm.donors] ** 2 - arm.uses(shares, 2)
-            reused = reuse > 1e-9 * shares.max() ** 2
+            weights, counted = self.stands_for(index), shares[arm.donors] ** 2 + arm.uses(shares, 2)
             if self._neighbours.variance_neighbours:
-                variance += reuse[reused] @ self._own_noise(index, reused)
+                reuse = (weights + self.through_trend(index)) ** 2 - counted
+                reused = np.abs(reuse) > 1e-9 * shares.max() ** 2
+                variance += max(reuse[reused] @ self._own_noise(index, reused), 0)
             else:
-                variance += reuse[reused].sum() * self._common_noise(squares)
+                variance += np.sum(weights**2 - counted) * self._common_noise(squares)
+        if self._neighbours.variance_neighbours:
+            variance /= 1 - max(map(self.absorbed, self.compared))
         return replace(usual, std_error=self.inflation * float(np.sqrt(variance)))
 
     def _common_noise(self, squares: np.ndarray) -> float:
