@@ -93,7 +93,7 @@ def analyze(
     """
     if checks is not None:
         checks = resolve_checks(checks, simulations)
-    drawn = as_either(graph)
+    drawn, caveats = as_either(graph), getattr(graph, "caveats", ())
     if isinstance(data, str | PathLike):
         data = read(data, columns=drawn.observed)
     table = as_table(data, partitions=True)

@@ -149,6 +149,12 @@ def test_one_estimate_where_the_class_agrees(triangle):
     )
 
 
+def test_an_analysis_says_that_its_graph_was_learned(triangle):
+    found = wf.discover(triangle, tiers=["W", "T", ["V", "Y"]], resamples=0)
+    estimand = wf.analyze(triangle, found, "T", "Y", **QUICK).estimand
+    assert "was learned from data" in estimand.notes[-1]
+
+
 def test_no_groups_by_a_possible_consequence(triangle):
     for side in "AV":
         data = triangle.rename(columns={"V": side})

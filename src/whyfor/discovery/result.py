@@ -67,6 +67,12 @@ class Discovery(Result, PartialGraph):
         absent = sorted((of(*pair) for pair in sorted(others)), key=lambda one: -one.joined)
         return (*(of(*edge) for edge in own), *absent)
 
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What an analysis that rests on this graph must say."""
+        chance = "intervals leave out the chance that it is wrong"
+        return f"The graph was learned from data, and {chance}.", *self.notes
+
     def _rows(self) -> list[list[str]]:
         links = [
             *((a, "->", b) for a, b in self.edges),
