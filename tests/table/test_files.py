@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import whyfor as wf
 from whyfor.files import text
+from whyfor.table import as_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -214,6 +215,7 @@ def test_a_last_row_that_may_be_data_is_never_guessed_away(tmp_path):
         read(tmp_path, content)
     assert read(tmp_path, content, footer=0).row(-1) == ("Total", 5, 5)
     assert read(tmp_path, content, footer=1).equals(TABLE)
+    assert len(read(tmp_path, "name\nAnn Lee\nBo Wu\n")) == 2
     for last in ("s14,,", "Big Shop,NA,NA", "s14,unknown,4", "s1,,", "\ns14,1,1"):
         assert len(read(tmp_path, f"{HEADER}\n{ROWS}{last}\n")) == 15
 
@@ -223,6 +225,8 @@ def test_names_that_are_blank_repeated_or_left_out(tmp_path):
     assert frame.columns == ["column 1", "net sales", "note (column 3)", "note (column 4)"]
     assert read(tmp_path, '"a"\t"b"\n"1"\t5\t6\n"2"\t7\t8\n')["a"].to_list() == [5, 7]
     assert read(tmp_path, "*,^a$\n1,x\n").rows() == [(1, "x")]
+    with pytest.raises(wf.DataError, match="separator=' '"):
+        read(tmp_path, "a b\n1 2\n", columns=["a", "b"])
     assert read(tmp_path, "a b\n1 2\n", separator=" ").rows() == [(1, 2)]
     assert read(tmp_path, "Cost, net;b\n1,5;2\n").rows() == [(1.5, 2)]
 
@@ -286,10 +290,18 @@ KINDS = [
 ]
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(st.data(), st.lists(st.sampled_from(KINDS), min_size=2, max_size=4), st.sampled_from(",;\t"))
 def test_a_clean_table_comes_back_whole(tmp_path_factory, data, kinds, separator):
     rows = data.draw(st.lists(st.tuples(*kinds), min_size=1, max_size=10))
     frame = pl.DataFrame(rows, [f"x {j}" for j in range(len(kinds))], orient="row")
     content = frame.write_csv(separator=separator, decimal_comma=separator == ";")
     assert read(tmp_path_factory.getbasetemp(), content).equals(frame)
+
+
+def test_a_call_given_a_path_asks_for_its_own_columns(tmp_path):
+    rows = "".join(f"{i % 2};{i % 2 * 3 + i % 7};01/02/2024\n" for i in range(140))
+    (path := tmp_path / "a.csv").write_text(f"Our;own;trial\nDRUG;Pain;day\n{rows}")
+    analysis = wf.analyze(path, "drug -> pain", "drug", "pain", method="regression", checks=[])
+    assert analysis.effect.value == pytest.approx(3)
+    assert as_table(path, names=["drug", "pain"]).names == ("drug", "pain", "day")

@@ -72,7 +72,7 @@ def _as_cells(name: str, labels: list[Any]) -> tuple[Kind, Any]:
 
 
 def _tidy(label: str) -> str | None:
-    return " ".join(unicodedata.normalize("NFC", label).split()) or None
+    return " ".join(unicodedata.normalize("NFC", label).replace("\0", " ").split()) or None
 
 
 def _merged(labels: list[Any], by_case: bool) -> list[Any]:

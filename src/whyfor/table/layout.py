@@ -69,6 +69,8 @@ def body(grid: Grid, wanted: set[str], footer: int | None) -> tuple[pl.DataFrame
     cells, header = grid.cells, grid.header
     if all(_FIGURE.fullmatch(name) for name in header) and any("." in name for name in header):
         raise DataError(f"{grid.path} has no header. Add a first row that names the columns.")
+    if len(header) == 1 < len(wanted) and len(wanted & {*map(fold, header[0].split())}) > 1:
+        raise DataError(f"{grid.path} seems to be separated by spaces. If so, pass separator=' '.")
     rows, blank = pl.int_range(len(cells), eager=True), _are_blank(cells)
     is_data = ~blank
     if cells.dtypes[0] == pl.String and len(header) > 1 and (cells[:, 0] == header[0]).any():
@@ -118,6 +120,11 @@ class _Margins:
 
     def notes(self) -> int:
         """Notes are prose, or short rows that an empty row sets apart."""
+        if (
+            not len(self._kept)
+            or (width := len(self._filled(self._kept[0]))) + len(self._numeric) < 2
+        ):
+            return 0
         count, is_unbroken = 0, True
         for seen, position in enumerate(self._kept.tail(_MOST_NOTES).reverse(), start=1):
             row = self._filled(position)
@@ -126,7 +133,7 @@ class _Margins:
                 break
             is_prose = self._numeric & row.keys() or (len(row) == 1 and re.search("[ :*`]", first))
             is_unbroken = is_unbroken and bool(is_prose) and self._is_foreign(row)
-            is_short = 2 * len(row) <= len(self._filled(self._kept[0]))
+            is_short = 2 * len(row) <= width
             if not (is_unbroken or (is_short and self._is_foreign({min(row): first}))):
                 break
             if is_unbroken or (position and self._blank[position - 1]):
@@ -140,7 +147,7 @@ class _Margins:
     def _is_foreign(self, row: dict[int, Any]) -> bool:
         """Whether no cell is of its column's kind, or occurs in it again."""
         numbers = [row[j] for j in self._numeric & row.keys()]
-        if not self._numeric or any(map(_is_figure, numbers)):
+        if any(map(_is_figure, numbers)):
             return False
         if numbers and not any(map(_is_known, numbers)):
             return all(cell in ("-", "–", "—") for cell in row.values())
@@ -212,7 +219,7 @@ def without_totals(frame: pl.DataFrame, label: str | None, path: Path) -> pl.Dat
             if last and total
         )
     # A few small numbers can add up by chance.
-    if sums > (label is None and numbers.width > 1) and (label or len(frame) > 10):
+    if sums > (label is None and None not in frame.row(-1)) and (label or len(frame) > 10):
         _tell(path, "the totals in the last row", (label, *frame.row(-1)), " footer=0 keeps it.")
         return frame.head(-1)
     if label is not None:

@@ -12,7 +12,7 @@ _SIMILAR = 0.8
 
 def fold(name: str) -> str:
     """A name without its letter case and spacing."""
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"[\s_\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def literal(name: str) -> str:

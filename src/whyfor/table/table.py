@@ -1,8 +1,8 @@
 """A read-only view of the user's frame, whichever library it came from."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
@@ -11,7 +11,8 @@ import numpy as np
 
 from whyfor.errors import DataError, quoted, suggestion
 from whyfor.partitions import is_partitioned, unpartitioned
-from whyfor.table.column import Column
+from whyfor.table.column import Column, declared_order
+from whyfor.table.names import match_names
 from whyfor.table.reading import read
 
 
@@ -50,18 +51,29 @@ class Table:
 
     def is_ordered(self, name: str) -> bool:
         """Whether the column is a category whose order the user declared."""
-        return nw.is_ordered_categorical(self._frame.get_column(self._keys[name]))
+        return declared_order(self._frame.get_column(self._keys[name])) is not None
 
     def frame(self, columns: Mapping[str, Any]) -> Any:
         """A new frame in the library that the data came in."""
         return nw.from_dict(dict(columns), backend=self._frame.implementation).to_native()
 
 
-def as_table(data: Any, *, partitions: bool = False) -> Table:
+def as_table(data: Any, *, partitions: bool = False, names: Collection[str] = ()) -> Table:
     """A table from a pandas, Polars or Arrow frame, a mapping of columns, or a file's path.
 
-    A caller that works partition by partition says so, and then a Dask frame serves too.
+    A caller that works partition by partition says so, and then a Dask frame serves too. Columns
+    that are among `names` but for letter case and spacing take that spelling.
     """
+    if isinstance(data, str | PathLike):
+        data = read(data, columns=names)
+    table = _table_of(data, partitions)
+    if all(name in table for name in names):
+        return table
+    spelt = {column: name for name, column in match_names(names, table.names).items()}
+    return replace(table, _keys={spelt.get(name, name): key for name, key in table._keys.items()})
+
+
+def _table_of(data: Any, partitions: bool) -> Table:
     is_dask = nw.dependencies.is_dask_dataframe(data)
     if not partitions and (is_dask or is_partitioned(data)):
         raise unpartitioned("This call")
@@ -72,9 +84,7 @@ def as_table(data: Any, *, partitions: bool = False) -> Table:
 
         _refuse_repeated_names(data.columns)
         return PartitionedTable.of(data)
-    if isinstance(data, str | PathLike):
-        data = read(data)
-    elif isinstance(data, Mapping):
+    if isinstance(data, Mapping):
         import polars as pl
 
         try:

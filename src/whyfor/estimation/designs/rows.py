@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from whyfor.errors import DataError, OptionError, choose, listing, quoted
-from whyfor.table import Column, Encoder, Table, as_table, match_names
+from whyfor.table import Column, Encoder, Table, as_table, match_names, read
 from whyfor.table.periods import distinct
 
 Name = str | int
@@ -34,6 +35,10 @@ class Rows:
     ) -> "Rows":
         if missing is not None:
             choose("missing", missing, ["drop"])
+        if isinstance(data, str | PathLike):
+            # Not the cohort, which may hold words among its numbers or dates.
+            named = [name for role, name in roles.items() if name is not None and role != "cohort"]
+            data = read(data, columns=[*map(str, named + as_list(covariates))])
         table = as_table(data)
         columns = {
             role: (_cohorts if role == "cohort" else find)(table, name)
