@@ -7,7 +7,7 @@ from os import PathLike
 from typing import Any, TypeAlias
 
 from whyfor.errors import GraphError, listing, suggestion
-from whyfor.graph.paths import Separators, open_path
+from whyfor.graph.paths import Separators, open_path, reach
 from whyfor.graph.sources import outline_of, read_outline
 from whyfor.graph.structure import (
     MAX_NODES,
@@ -114,15 +114,21 @@ class Graph:
 
     def d_separated(self, xs: Names, ys: Names, given: Names = ()) -> bool:
         """Whether `given`, with the selected nodes, closes every path between `xs` and `ys`."""
-        return self.open_path(xs, ys, given) is None
+        starts, ends, held = self._sides(xs, ys, given)
+        return ends.isdisjoint(node for node, _ in reach(self, starts, held, held, until=ends))
 
     def open_path(self, xs: Names, ys: Names, given: Names = ()) -> str | None:
         """A shortest path that `given` leaves open, such as 'T <- U -> Y', or None."""
+        path = open_path(self, *self._sides(xs, ys, given))
+        return None if path is None else spell_path(path)
+
+    def _sides(
+        self, xs: Names, ys: Names, given: Names
+    ) -> tuple[tuple[str, ...], set[str], set[str]]:
         xs, ys, given = self.find(xs), self.find(ys), self.find(given)
         if shared := set(xs) & set(ys) or {*xs, *ys} & set(given):
             raise GraphError(f"{listing(sorted(shared))} stands in two of xs, ys and given.")
-        path = open_path(self, xs, set(ys), {*given, *self.selected.difference(xs, ys)})
-        return None if path is None else spell_path(path)
+        return xs, set(ys), {*given, *self.selected.difference(xs, ys)}
 
     def independencies(self, per_pair: int | None = None) -> Iterator[Independence]:
         """Lazily, each pair of observed nodes with every minimal set that separates it.

@@ -29,11 +29,13 @@ def reach(
     blocked: Container[str],
     colliders: Container[str],
     within: Container[str] | None = None,
+    until: Container[str] = (),
 ) -> dict[State, tuple[State, str] | None]:
     """Walk from the sources, shortest walks first, in time linear in the graph.
 
     A walk passes a collider that is in `colliders`, and any other node that is not `blocked`.
-    Each state reached maps to the state before it and the edge between the two.
+    Each state reached maps to the state before it and the edge between the two. The walk ends at
+    the first node of `until`.
     """
     trail: dict[State, tuple[State, str] | None] = dict.fromkeys(
         (source, head) for source in sources for head in (False, True)
@@ -43,6 +45,8 @@ def reach(
     while queue:
         state = queue.popleft()
         node, head = state
+        if node in until:
+            break
         passes = trail[state] is None or node not in blocked
         steps = [(children[node], True, "->")] if passes else []
         if node in colliders if head else passes:
@@ -60,7 +64,7 @@ def open_path(
     graph: Adjacency, xs: Iterable[str], ys: Collection[str], given: Collection[str]
 ) -> list[str] | None:
     """A shortest open path as alternating nodes and edges, or None if `given` closes them all."""
-    trail = reach(graph, xs, set(given), closure(graph.parents, given))
+    trail = reach(graph, xs, set(given), closure(graph.parents, given), until=ys)
     state = next((state for state in trail if state[0] in ys), None)
     if state is None:
         return None
