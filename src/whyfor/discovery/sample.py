@@ -1,6 +1,6 @@
 """The variables to search, and the moments by which they are compared."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
@@ -23,9 +23,13 @@ class Sample:
     def __len__(self) -> int:
         return len(self.variables[0].values)
 
-    @cached_property
+    @property
     def correlations(self) -> np.ndarray:
-        return _correlations([variable.line[None] for variable in self.variables], len(self))
+        return self._summary[0]
+
+    @cached_property
+    def _summary(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return _summarise([variable.values[None] for variable in self.variables])
 
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -33,7 +37,7 @@ class Sample:
         if self.is_linear:
             return self.correlations, np.arange(len(self.variables) + 1)
         blocks = [_block(variable) for variable in self.variables]
-        return _correlations(blocks, len(self)), np.cumsum([0, *map(len, blocks)])
+        return _summarise(blocks)[0], np.cumsum([0, *map(len, blocks)])
 
     def take(self, rows: np.ndarray | slice) -> "Sample":
         return replace(self, variables=[replace(v, values=v.values[rows]) for v in self.variables])
@@ -47,14 +51,11 @@ class Sample:
 
     def _lots(self) -> np.ndarray:
         """A number from 0 to 1 for each row, as if at random, and the same in any units."""
-        mix, lines = (
-            1e3 * np.arange(1, len(self.variables) + 1) ** 0.3,
-            [v.line for v in self.variables],
-        )
-        lots = np.empty(len(self))
-        for part in row_slices(len(self), len(lines)):
-            mixed = np.einsum("i,ij", mix, [line[part] for line in lines])
-            lots[part] = mixed - np.floor(mixed)
+        _, means, spreads = self._summary
+        mix, lots = 1e3 * np.arange(1, len(means) + 1) ** 0.3 / spreads, np.empty(len(self))
+        for part, columns in _parts([variable.values[None] for variable in self.variables]):
+            mixed = mix @ columns - mix @ means
+            np.subtract(mixed, np.floor(mixed), out=lots[part])
         return lots
 
     def looks_normal(self) -> bool:
@@ -84,7 +85,9 @@ class Sample:
         """Enough of the rows to judge their shape by."""
         if len(self) <= 2 * _SCREENED_ROWS:
             return self
-        return self.take(np.argpartition(self._lots(), _SCREENED_ROWS)[:_SCREENED_ROWS])
+        rows = np.flatnonzero(self._lots() < _SCREENED_ROWS / len(self))
+        # Rows that repeat draw the same lot, so too few may be drawn.
+        return self.take(rows) if 2 * len(rows) > _SCREENED_ROWS else self
 
 
 def _standardised(rows: np.ndarray) -> np.ndarray:
@@ -100,16 +103,24 @@ def _block(variable: Variable) -> np.ndarray:
     return np.array([squashed, square := squashed * squashed, square * squashed])
 
 
-def _correlations(blocks: Sequence[np.ndarray], rows: int) -> np.ndarray:
-    """Of columns whose means are not far above their spread."""
-    width = sum(map(len, blocks))
-    gram, means = np.zeros((width, width)), np.zeros(width)
-    for part in row_slices(rows, width):
+def _parts(blocks: Sequence[np.ndarray]) -> Iterator[tuple[slice, np.ndarray]]:
+    """A few rows at a time, less the first row, so that a large mean costs no digits."""
+    first = np.concatenate([block[:, :1] for block in blocks], dtype=float)
+    for part in row_slices(blocks[0].shape[1], len(first)):
         columns = np.concatenate([block[:, part] for block in blocks], dtype=float)
+        columns -= first
+        yield part, columns
+
+
+def _summarise(blocks: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The columns' correlations, their means less the first row, and their spreads."""
+    width, rows = sum(map(len, blocks)), blocks[0].shape[1]
+    gram, means = np.zeros((width, width)), np.zeros(width)
+    for _, columns in _parts(blocks):
         gram += columns @ columns.T
         means += columns.sum(axis=1) / rows
-    gram -= rows * np.outer(means, means)
-    spreads = np.sqrt(np.maximum(gram.diagonal(), 1e-100))
+    gram = gram / rows - np.outer(means, means)
+    spreads = np.sqrt(np.maximum(gram.diagonal(), 1e-200))
     gram /= np.outer(spreads, spreads)
     np.fill_diagonal(gram, 1)
-    return gram
+    return gram, means, spreads
