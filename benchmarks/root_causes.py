@@ -1,6 +1,10 @@
-"""Root causes beside dowhy.gcm. Parts: ranks, peer_ranks, coverage, speed, change, memory."""
+"""Root causes beside dowhy.gcm.
+
+Parts: ranks, peer_ranks, faults, coverage, speed, change, memory.
+"""
 
 import signal
+from itertools import compress, product
 
 import numpy as np
 
@@ -108,69 +112,93 @@ def change_job(curved, is_peer):
     return timed
 
 
-def ranks_job(nodes, curved, graphs, cases, is_peer, light=False):
-    """For each case, whether the faulty node leads and whether the case is clear."""
+def ranks_job(nodes, curved, seeds, cases, is_peer):
+    """For each graph and case, whether the faulty node leads and whether the case is clear."""
     options = {}
-    if is_peer and light:
+    if is_peer:
         from dowhy.gcm.shapley import ShapleyApproximationMethods, ShapleyConfig
 
-        config = ShapleyConfig(
-            ShapleyApproximationMethods.PERMUTATION, num_permutations=5, n_jobs=1
-        )
+        method = ShapleyApproximationMethods.PERMUTATION
+        config = ShapleyConfig(method, num_permutations=5, n_jobs=1)
         options = {"num_distribution_samples": 500, "shapley_config": config}
 
-    def timed():
-        found = []
-        for seed in range(graphs):
-            world = World(nodes, curved, seed)
-            model, (rows, faulty, clear) = _fitter(world, is_peer)[0](), world.faults(cases)
+    def of_graph(seed):
+        world = World(nodes, curved, seed)
+        model, (rows, faulty, clear) = _fitter(world, is_peer)[0](), world.faults(cases)
+        try:
             leaders = _leaders(model, world, rows, is_peer, **options)
-            found += zip(np.equal(leaders, faulty).tolist(), clear.tolist(), strict=True)
-        return found
+        except ValueError:
+            if is_peer:
+                return []  # Its polynomials overflowed.
+            raise
+        return list(zip(np.equal(leaders, faulty).tolist(), clear.tolist(), strict=True))
 
-    return timed
+    return lambda: list(map(of_graph, seeds))
 
 
 def memory_job(curved):
-    import resource
-
     world = World(100, curved, 0)
     model = _fitter(world, False)[0]()
     batches = [world.faults(100)[0] for _ in range(10)]
     rows = {name: np.concatenate([one[name] for one in batches]) for name in world.names}
 
     def timed():
-        count = len(_leaders(model, world, rows, False))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        return count, len(model.graph.ancestors(world.target)), round(peak)
+        return len(_leaders(model, world, rows, False)), len(model.graph.ancestors(world.target))
 
     return timed
 
 
-def _shares(found):
-    hits, clear = np.array(found).T
+def _shares(graphs):
+    hits, clear = np.concatenate(graphs).T
     return f"{hits.sum()} of {len(hits)}", f"{hits[clear].sum()} of {clear.sum()}"
 
 
 def _ranks():
     harness.header("Nodes", "Shape", "True cause first", "In clear cases")
-    for nodes in (10, 25, 50):
-        for curved in (False, True):
-            case = {"nodes": nodes, "curved": curved, "graphs": 4, "cases": 25, "is_peer": False}
-            found = ranks_job(**case)()
-            harness.row(nodes, "curved" if curved else "linear", *_shares(found))
+    for nodes, curved in product((10, 25, 50), (False, True)):
+        found = ranks_job(nodes, curved, range(200, 210), cases=30, is_peer=False)()
+        harness.row(nodes, "curved" if curved else "linear", *_shares(found))
 
 
 def _peer_ranks():
+    """A graph on which DoWhy fails is left out on both sides."""
     harness.header("Nodes", "Shape", "whyfor", "In clear cases", "DoWhy", "In clear cases")
-    for nodes, curved in ((10, False), (10, True)):
-        case = {"nodes": nodes, "curved": curved, "graphs": 1, "cases": 20, "light": True}
+    for (nodes, cases), curved in product(((10, 20), (25, 10), (50, 6)), (False, True)):
+        case = {"nodes": nodes, "curved": curved, "seeds": [*range(100, 107)], "cases": cases}
         theirs = harness.measure(ranks_job, peer=True, repeats=1, is_peer=True, **case).result
-        cells = *_shares(ranks_job(is_peer=False, **case)()), *_shares(theirs)
+        ours = compress(ranks_job(is_peer=False, **case)(), theirs)
+        cells = *_shares(list(ours)), *_shares(list(filter(None, theirs)))
         harness.row(nodes, "curved" if curved else "linear", *cells)
 
 
-def _coverage(runs=60):
+def _faults():
+    """The faulty node's part against its true Shapley value, and false alarms of the checks."""
+    import whyfor as wf
+
+    harness.header("Shape", "Median error", "Coverage", "Cases", "Models refuted", "Of")
+    for curved in (False, True):
+        errors, hits, alarms = [], [], []
+        for seed in range(300, 400):
+            world = World(10, curved, seed)
+            model, (rows, faulty, _) = _fitter(world, False)[0](), world.faults(2)
+            found = wf.attribute_anomaly(model, world.target, rows)
+            for place, node in enumerate(faulty):
+                truth = world.parts({name: one[place] for name, one in rows.items()})[node]
+                low, high = found.row(place).interval(node)
+                errors.append(abs(found[node][place] / truth - 1))
+                hits.append(low <= truth <= high)
+            alarms.append(wf.refute(model).refuted)
+        cells = (
+            f"{np.median(errors):.1%}",
+            f"{np.mean(hits):.1%}",
+            len(hits),
+            sum(alarms),
+            len(alarms),
+        )
+        harness.row("curved" if curved else "linear", *cells)
+
+
+def _coverage(runs=200):
     """On a -> b -> c with b = 2a + e, and c = 3b + e or b ** 2 / 4 + e."""
     import whyfor as wf
 
@@ -224,11 +252,13 @@ def _memory():
     harness.header("Shape", "Rows", "Nodes upstream", "Peak, MB", "Seconds")
     for curved in (False, True):
         found = harness.measure(memory_job, repeats=1, curved=curved)
-        harness.row("curved" if curved else "linear", *found.result, found.seconds)
+        harness.row(
+            "curved" if curved else "linear", *found.result, round(found.megabytes), found.seconds
+        )
 
 
 def run(*parts):
-    for part in (_ranks, _peer_ranks, _coverage, _speed, _change, _memory):
+    for part in (_ranks, _peer_ranks, _faults, _coverage, _speed, _change, _memory):
         if not parts or part.__name__[1:] in parts:
             part()
             print()

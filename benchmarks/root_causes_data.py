@@ -52,3 +52,14 @@ class World:
         kept = np.flatnonzero(np.abs(rows[self.target] - usual.mean()) > 3 * usual.std())[:count]
         faulty = [self.names[cause] for cause in causes[kept]]
         return {name: column[kept] for name, column in rows.items()}, faulty, without[kept] < 1.5
+
+    def parts(self, row, orders=4000):
+        """The true Shapley value of each noise in one row, by plain simulation."""
+        values, count = np.array([row[name] for name in self.names]), len(self.names)
+        own = values - [sum(s * curve(values[p]) for p, s, curve in terms) for terms in self.terms]
+        turns = self.random.random((count, orders // 2)).argsort(axis=0)
+        usual = self.noise(orders // 2)
+        turns, usual = np.hstack([turns, count - 1 - turns]), np.hstack([usual, -usual])
+        states = (np.where(turns < done, own[:, None], usual) for done in range(count + 1))
+        steps = np.diff([self.rows(noise)[self.target] for noise in states], axis=0)
+        return dict(zip(self.names, np.take_along_axis(steps, turns, 0).mean(axis=1), strict=True))

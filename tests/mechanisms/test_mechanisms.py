@@ -155,7 +155,7 @@ def test_weights_count():
 
 def test_checks_pass_a_right_model_and_refute_wrong_ones(model):
     refuted = [one.name for one in refute_model(model) if one.verdict == "refuted"]
-    # A share has less noise near its ends, which no mechanism here allows for.
+    # A share's noise is skewed away from each end, which no mechanism here allows for.
     assert refuted == ["mechanism of share"]
     straight = refute_model(wf.SCM.fit("x -> bend", DATA, mechanisms={"bend": "linear"}))
     assert straight["mechanism of bend"].verdict == "refuted" and "the model" in straight.summary()

@@ -19,7 +19,7 @@ from whyfor.scm.family import DRAWS
 from whyfor.scm.frames import as_rows, is_one_case
 from whyfor.scm.stairs import Stairs
 
-_MOST_PAIRS = 4
+_MOST_PAIRS = 2
 _WORK_A_BLOCK = 4_000
 _ENTRIES_AT_ONCE = 1 << 15
 _ENTRIES_HELD = 1 << 24
@@ -107,11 +107,35 @@ class _Simulation:
             noise = np.where(switched.reshape(-1, *[1] * (usual.ndim - 1)), noise, usual)
             return mechanism.evaluate(parents, noise.reshape(-1, *usual.shape[1:]))
 
-        played: Any = [
-            [orders.parts(orders.path(partial(step, block, again))) for again in (False, True)]
-            for block, orders in enumerate(self._orders)
-        ]
+        played = np.array(
+            [
+                [orders.parts(orders.path(partial(step, block, again))) for again in (False, True)]
+                for block, orders in enumerate(self._orders)
+            ]
+        )
+        self._learn_from(rows, played)
         return shapley.pooled(played, self._controls)
+
+    def _learn_from(self, rows: Mapping[str, np.ndarray], played: np.ndarray) -> None:
+        """Update the blocks for what each row shows of curves that it takes past the fitted range.
+
+        A miss there is part noise and part a wrong curve, in proportion to their variances. The
+        redrawn mechanisms show how the parts follow the curve, as in an ensemble Kalman filter.
+        """
+        model = self._model
+        beyond = {node: novelty.is_beyond(model, node, rows) for node in rows}
+        for node, fitted in self._fitted.items():
+            far = np.flatnonzero(np.any(model.parent_values(node, beyond), axis=0))
+            if not len(far) or not isinstance(fitted, Additive) or fitted.is_linear:
+                continue
+            row = [one[far] for one in model.parent_values(node, rows)], rows[node][far]
+            miss, noise = fitted.recover_noise(*row, self._unused), fitted.variance
+            shifts = [one[node].recover_noise(*row, self._unused) for one in self._redrawn] - miss
+            variance = np.mean(shifts**2, axis=0) + noise + fitted.rounding**2 + 1e-300
+            moves = played[:, 1, far] - played[:, 0, far]
+            gains = np.einsum("br,brn->rn", shifts / (DRAWS * variance), moves)
+            played[:, :, far] -= gains * miss[:, None]
+            played[:, 1, far] -= gains * (shifts / (1 + np.sqrt(noise / variance)))[..., None]
 
     def _recovered(
         self, node: str, mechanism: Mechanism, rows: Mapping[str, np.ndarray], block: int

@@ -52,8 +52,13 @@ class Findings:
         return cls(*unknown, np.zeros(cases), np.zeros(cases, bool), np.zeros(cases, np.intp))  # type: ignore[call-arg]
 
 
+def toward(preventive: np.ndarray, outcome: int) -> np.ndarray:
+    """The nodes to swap, so that 1 is the value of each that works toward this outcome."""
+    return preventive != (outcome == 0)
+
+
 def by_value(
-    monotone: Network,
+    oriented: Sequence[Network],
     free: Network,
     preventive: np.ndarray,
     values: np.ndarray,
@@ -61,15 +66,13 @@ def by_value(
     search: Search,
     level: float,
 ) -> tuple[Findings, list[Members]]:
-    """Each usable case's set with the highest CCCE."""
+    """Each usable case's set with the highest CCCE. There is a network for each outcome."""
     found, sets = Findings.blank(values.shape[1]), dict[Members, int]({(): 0})
     for outcome in (1, 0):
         rows = np.flatnonzero(usable & (values[-1] == outcome))
         if not len(rows):
             continue
-        # After this swap, 1 is the value of each node that works toward what happened.
-        swapped = preventive != (outcome == 0)
-        network = monotone.recoded(swapped)
+        network, swapped = oriented[outcome], toward(preventive, outcome)
         live = network.live(values[:, rows] ^ swapped[:, None].astype(np.uint8))
         first, kind = distinct(live, len(rows))
         chosen, exact = network.best_sets(live[:, first], *search)

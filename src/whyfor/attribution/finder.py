@@ -22,10 +22,11 @@ _UNKNOWN = 2
 @dataclass(frozen=True, eq=False)
 class Finder:
     free: Network
-    imposed: Network | None
-    """With monotonicity, if that is assumed."""
+    oriented: Sequence[Network] | None
+    """With monotonicity, if that is assumed: toward the outcome being off, and on."""
     preventive: np.ndarray
-    witnessed: Sequence[Law]
+    certain: Mapping[int, Law]
+    """The laws that rule some values out, by place."""
     position: Mapping[str, int]
     """In the user's graph."""
     search: cases.Search
@@ -36,16 +37,19 @@ class Finder:
         cls, model: SCM, outcome: str, monotone: Monotonicity | None, candidates: frozenset[str],
         size: int, min_gain: float, level: float,
     ) -> "Finder":  # fmt: skip
-        graph, imposed = model.graph, None
+        graph, oriented = model.graph, None
         laws = {node: mechanism(model, node).estimate for node in graph.ancestors(outcome)}
         free = Network.of(graph, outcome, laws, model.seed)
+        preventive = np.isin(free.names, monotone.preventive if monotone else [])
         if monotone is not None:
             imposed = Network.of(graph, outcome, monotone.laws(model), model.seed)
+            oriented = [imposed.recoded(cases.toward(preventive, value)) for value in (0, 1)]
+        witnessed = [mechanism(model, node).witnessed for node in free.names]
         return cls(
             free,
-            imposed,
-            np.isin(free.names, monotone.preventive if monotone else []),
-            [mechanism(model, node).witnessed for node in free.names],
+            oriented,
+            preventive,
+            {j: law for j, law in enumerate(witnessed) if np.isin(law.parameters, (0, 1)).any()},
             {node: place for place, node in enumerate(graph.nodes)},
             cases.Search(np.isin(free.names, list(candidates)).astype(np.uint8), size, min_gain),
             level,
@@ -63,14 +67,14 @@ class Finder:
         values &= 1
         first, kind = distinct(values, len(missing))
         kinds, possible = values[:, first], np.ones(len(first), bool)
-        for own, law, parents in zip(kinds, self.witnessed, self.free.parents, strict=True):
-            if np.isin(law.parameters, (0, 1)).any():
-                possible &= law.chance(list(kinds[list(parents)]))[..., 0] != 1 - own
+        for node, law in self.certain.items():
+            parents = list(kinds[list(self.free.parents[node])])
+            possible &= law.chance(parents)[..., 0] != 1 - kinds[node]
         with announcing_compilation():
-            if self.imposed is None:
+            if self.oriented is None:
                 found, sets = cases.by_bounds(self.free, kinds, possible, self.search)
             else:
-                networks = self.imposed, self.free, self.preventive
+                networks = self.oriented, self.free, self.preventive
                 found, sets = cases.by_value(*networks, kinds, possible, self.search, self.level)
         results = {name: column[kind] for name, column in self._columns(found, possible).items()}
         for name, column in results.items() if missing.any() else ():
@@ -78,11 +82,19 @@ class Finder:
         named = (sorted((names[i] for i in one), key=self.position.__getitem__) for one in sets)
         return Cases(tuple(map(tuple, named)), results, dict(zip(names, values, strict=True)))
 
+    def reach(self, case: Sequence[np.ndarray]) -> np.ndarray:
+        """The nodes that can have mattered in one case."""
+        values = np.array(case)
+        if self.oriented is None:
+            return np.ones(len(values), np.uint8)
+        swapped = cases.toward(self.preventive, outcome := values[-1, 0])
+        return self.oriented[outcome].live(values ^ swapped[:, None])[:, 0]
+
     def _columns(self, found: cases.Findings, possible: np.ndarray) -> dict[str, np.ndarray]:
         basis = np.select(
             [~possible, found.choice == 0, found.doubt > MOST_DOUBT],
             [Basis.IMPOSSIBLE, Basis.NO_CAUSE, Basis.EMPTY_CELLS],
-            Basis.BOUNDS if self.imposed is None else Basis.VALUE,
+            Basis.BOUNDS if self.oriented is None else Basis.VALUE,
         )
 
         def given(column: np.ndarray) -> np.ndarray:

@@ -250,6 +250,8 @@ def _arms(
 
 
 def _evidence(model: SCM, given: Evidence) -> dict[str, int]:
+    if nw.dependencies.is_dask_dataframe(given):
+        raise OptionError("given is one case, not a Dask frame. Use top_causes for many.")
     frame = nw.from_native(given, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         if len(frame) != 1:

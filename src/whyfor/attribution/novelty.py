@@ -13,23 +13,35 @@ from whyfor.scm.continuous import Additive
 from whyfor.scm.discrete import Count, Levels, Observed
 from whyfor.scm.family import DRAWS
 from whyfor.scm.hurdle import Hurdle
+from whyfor.scm.variables import Number
 
 Values = Mapping[str, np.ndarray]
 
 _RARE = 0.002
 
 
+def is_beyond(model: SCM, node: str, values: Values) -> np.ndarray:
+    """Whether a number lies outside the range fitted on."""
+    if not isinstance(model.variables[node], Number):
+        return np.zeros(len(values[node]), bool)
+    return (values[node] < model.seen[node].low) | (values[node] > model.seen[node].high)
+
+
 def extrapolation(model: SCM, values: Values, share: float = 0.0) -> list[str]:
     """A note on the curves that over this share of the rows take past the fitted range."""
-    strays = []
-    for node, column in values.items():
-        children = (model.mechanisms[c] for c in model.graph.children[node] if c in values)
-        if node in model.seen and not all(getattr(one, "is_linear", False) for one in children):
-            seen = model.seen[node]
-            strays += [node] * bool(np.mean((column < seen.low) | (column > seen.high)) > share)
+    strays = [
+        node
+        for node in values
+        if not all(
+            getattr(model.mechanisms[c], "is_linear", False)
+            for c in model.graph.children[node]
+            if c in values
+        )
+        and np.mean(is_beyond(model, node, values)) > share
+    ]
     note = (
         f"Values of {listing(strays)} lie outside the range fitted on. What they cause is "
-        "extrapolated, and any error in that is put down to the next node."
+        "extrapolated, which the intervals allow for only roughly."
     )
     return [note] * bool(strays)
 
@@ -63,7 +75,7 @@ def _is_rare(
             if len(rows) and parents and isinstance(mechanism, Additive):
                 some = [parent[rows] for parent in parents], values[rows], random
                 drawn = [mechanism.redrawn(draw).recover_noise(*some) for draw in range(DRAWS)]
-                beyond[rows] -= np.std(drawn, axis=0)
+                beyond[rows] -= 2 * np.std(drawn, axis=0)
             return beyond > 0
         case Hurdle(gate, amount):
             is_large = (values > 0) & _is_rare(amount, parents, values, random)

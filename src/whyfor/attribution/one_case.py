@@ -80,7 +80,7 @@ def explain_case(
     if (basis := best.cases.columns["basis"][0]) >= Basis.IMPOSSIBLE:
         raise DataError(f"This case is {BASES[basis]}. Check its values.")
     search, values, off = best.finder.search, best.cases.values, best.off
-    alone = np.eye(len(values), dtype=np.uint8)[search.allowed > 0]
+    alone = np.eye(len(values), dtype=np.uint8)[search.allowed & best.finder.reach(best.inputs) > 0]
     finders = (replace(best.finder, search=search._replace(allowed=one, size=1)) for one in alone)
     singles = [reason for finder in finders for reason in _reasons(finder(best.inputs), off)]
     singles.sort(key=lambda reason: (-np.fmax(reason.ccce, reason.bound_low), reason.causes))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from whyfor.errors import check_count
 from whyfor.runtime import generator
@@ -23,6 +24,7 @@ Step = Callable[[str, Stairs, np.ndarray, np.ndarray], np.ndarray]
 
 _FEWEST_DRAWS = 2 * DRAWS
 _MOST_DRAWS = 10_000_000
+_WORK_OF_A_NOISE = 20
 _ROUNDING = 1e-8
 
 
@@ -51,9 +53,11 @@ class Lineage:
 
     @property
     def work(self) -> int:
-        """The values and terms that one order takes."""
+        """The values and terms that one order takes, and the drawing of its noises."""
         widths = self.upstream.sum(axis=1) + 1
-        return int(widths.sum() + sum(widths[own].sum() for own in self.parents))
+        return int(
+            (widths + _WORK_OF_A_NOISE).sum() + sum(widths[own].sum() for own in self.parents)
+        )
 
     def pairs(self, draws: int | None, fewest: int, most: int, budget: int) -> int:
         """The pairs of orders in a block: by default as many as the budget of work allows."""
@@ -134,9 +138,7 @@ def version(model: SCM, nodes: Sequence[str], draw: int | None) -> dict[str, Mec
     return found
 
 
-def pooled(
-    played: Sequence[tuple[np.ndarray, np.ndarray]], controls: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
+def pooled(played: ArrayLike, controls: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Parts and their errors, from blocks that were each played as estimated and as redrawn.
 
     `controls` has a mean of zero, by block and node, and a part is cleared of what it explains.

@@ -1,16 +1,13 @@
 """whyfor why"""
 
-import io
 from pathlib import Path
 from typing import Any, Literal
 
+from whyfor.cli.case_table import serialised
 from whyfor.cli.inputs import FileOptions, Several, load_graph
 from whyfor.cli.output import show
 from whyfor.errors import OptionError
 from whyfor.files import output_path, write_whole
-
-# What a spreadsheet would run as a formula.
-_FORMULA = r"^([=+\-@\t\r])"
 
 
 def why(
@@ -137,7 +134,7 @@ def why(
     if report is not None:
         drawing.save(report, found, model.graph, inputs=inputs)
     if out is not None and explained is not None:
-        write_whole(out, _serialised(*explained, out.suffix.lower()), inputs)
+        write_whole(out, serialised(*explained, out.suffix.lower()), inputs)
     show(found, json)
 
 
@@ -177,27 +174,3 @@ def _thresholds(words: list[str] | None) -> Any:
     if len(words) > 1:
         raise OptionError("--threshold takes one value for all columns, or COLUMN=VALUE for each.")
     return cut(words[0])
-
-
-def _serialised(rows: Any, found: Any, suffix: str) -> bytes:
-    """The user's columns, and then the findings. A name that is taken gains a prefix."""
-    import polars as pl
-
-    def unused(name: str) -> str:
-        return unused(f"why_{name}") if name in rows.columns else name
-
-    content = io.BytesIO()
-    if suffix == ".parquet":
-        rows.hstack(found.rename(unused)).write_parquet(content)
-        return content.getvalue()
-    if "causes" in found.columns:
-        found = found.with_columns(pl.col("causes").list.join(" + "), pl.col(pl.Float64).round(6))
-    whole = rows.hstack(found.rename(unused))
-    whole = whole.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-    whole = whole.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
-    names = pl.Series(whole.columns).str.replace(_FORMULA, "'$1")
-    try:
-        whole.rename(dict(zip(whole.columns, names, strict=True))).write_csv(content)
-    except pl.exceptions.PolarsError as error:
-        raise OptionError(f"These columns do not fit a CSV file ({error}). Use .parquet.") from None
-    return content.getvalue()

@@ -1,16 +1,18 @@
 """Checks of a fitted causal model: its graph, and each of its mechanisms."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict
-from itertools import islice
 
 import numpy as np
 
-from whyfor.errors import listing
+from whyfor.errors import GraphError, listing
+from whyfor.graph import Graph, Independence
+from whyfor.graph.paths import Separators
 from whyfor.refutation.graph import GraphCheck
 from whyfor.refutation.implications import MARGIN
 from whyfor.refutation.result import Refutation, Refutations
-from whyfor.runtime import generator
+from whyfor.runtime import generator, parallel_map
 from whyfor.scm import SCM
 from whyfor.scm.training import Training
 from whyfor.scm.variables import Labels
@@ -19,7 +21,8 @@ from whyfor.stats.independence import IndependenceTests
 
 _LEVEL = 0.05
 _MOST_ROWS = 10_000
-_MOST_CLAIMS = 200
+_MOST_CLAIMS = 100
+_MOST_NODES = 2_000
 _FEWEST_ROWS = 50
 _MOST_NOISES = 4
 # No fitted curve is exact. A correlation this small leaves 0.25% of the noise's variance.
@@ -39,6 +42,8 @@ def refute_model(model: SCM, *, seed: int = 0) -> Refutations:
     The graph and the mechanisms each have a false-alarm rate of at most about 5%.
     """
     rows, random = model.rows_for("Checking"), generator(seed, "rows to check a model on")
+    if len(model.graph.nodes) > _MOST_NODES:
+        raise GraphError(f"Checking is limited to {_MOST_NODES:,} nodes. Fit a part of the graph.")
     if model.counted:
         counts = rows.sample.mass
         size = min(round(counts.sum()), _MOST_ROWS)
@@ -51,25 +56,71 @@ def refute_model(model: SCM, *, seed: int = 0) -> Refutations:
         node: Variable(values.astype(float), isinstance(model.variables[node], Labels))
         for node, values in rows.values.items()
     }
+    noises = {node: _noises(model, node, rows, seed) for node in model.graph.order}
     caused = [node for node in model.graph.order if model.graph.parents[node]]
-    checks = [_mechanism(model, n, rows, variables, weights, len(caused), seed) for n in caused]
-    return ModelChecks((_graph(model, variables, weights), *checks))
+    checks = parallel_map(
+        lambda n: _mechanism(model, n, noises[n], variables, weights, len(caused)),
+        caused,
+        "Checking",
+    )
+    return ModelChecks((_graph(model, variables, noises, weights), *checks))
 
 
-def _graph(model: SCM, variables: dict[str, Variable], weights: np.ndarray | None) -> Refutation:
+def _noises(model: SCM, node: str, rows: Training, seed: int) -> np.ndarray:
+    """Each of the node's first few noises, by rows."""
+    values, random = rows.values[node], generator(seed, f"past noise of {node}")
+    noise = model.mechanisms[node].recover_noise(
+        model.parent_values(node, rows.values), values, random
+    )
+    return np.asarray(noise, float).reshape(len(values), -1).T[:_MOST_NOISES]
+
+
+def _claims(graph: Graph, noises: Mapping[str, np.ndarray]) -> tuple[list[Independence], int]:
+    """The independences to test, and how many more pairs were passed over.
+
+    In a large graph those pairs go first whose noises look most alike, in size or in sign.
+    """
+    place = {node: j for j, node in enumerate(graph.order)}
+    apart = np.ones((len(place), len(place)), bool)
+    for first, second in (*graph.edges, *graph.bidirected):
+        apart[place[first], place[second]] = apart[place[second], place[first]] = False
+    pairs = np.argwhere(np.triu(apart, 1))
+    if (passed := max(len(pairs) - _MOST_CLAIMS, 0)) > 0:
+        ranks = np.array([Variable(noises[node][0]).ranked().line for node in place])
+        features = np.vstack([ranks, np.abs(ranks)])
+        with np.errstate(invalid="ignore", divide="ignore"):
+            alike = np.abs(np.nan_to_num(np.corrcoef(features))).reshape(2, len(place), 2, -1)
+        pairs = pairs[
+            np.argsort(-alike.max(axis=(0, 2))[tuple(pairs.T)], kind="stable")[:_MOST_CLAIMS]
+        ]
+    claims = []
+    for x, y in np.array(graph.order)[pairs].tolist():
+        # The set nearest the effect leaves the least noise in it.
+        given = next(Separators(graph, [y], [x], graph.nodes, ()).minimal(), None)
+        claims += [] if given is None else [Independence(x, y, tuple(sorted(given)))]
+    return claims, passed
+
+
+def _graph(
+    model: SCM,
+    variables: dict[str, Variable],
+    noises: Mapping[str, np.ndarray],
+    weights: np.ndarray | None,
+) -> Refutation:
     if model.distorted:
         return Refutation("graph", "not applicable", "The rows were selected, which links nodes.")
     tests, place = IndependenceTests(list(variables.values()), weights), list(variables).index
-    claims = list(islice(model.graph.independencies(per_pair=1), _MOST_CLAIMS))
+    claims, passed = _claims(model.graph, noises)
     found = {c: tests.test(place(c.x), place(c.y), [*map(place, c.given)], MARGIN) for c in claims}
     if not (found := {claim: one for claim, one in found.items() if not math.isnan(one.p_value)}):
         reason = "The rows are too few" if claims else "The graph implies no independence"
         return Refutation("graph", "not applicable", f"{reason} to test.")
-    count, p_value = len(found), min(one.p_value for one in found.values())
+    # The pairs that were passed over had their chance to raise an alarm too.
+    count, p_value = len(found) + passed, min(one.p_value for one in found.values())
     failed = [claim for claim, one in found.items() if one.p_value < _LEVEL / count]
     failed.sort(key=lambda claim: -abs(found[claim].size))
-    scope = " (the graph implies more)" * (len(claims) == _MOST_CLAIMS)
-    finding = f"Independences tested: {count:,}{scope}. Failed: {len(failed) or 'none'}."
+    scope = f", the likeliest to fail of {count:,} pairs" * bool(passed)
+    finding = f"Independences tested: {len(found):,}{scope}. Failed: {len(failed) or 'none'}."
     if failed:
         size = found[failed[0]].size
         finding += f" The worst is that {failed[0]}, against a partial correlation of {size:.2f}."
@@ -86,17 +137,14 @@ def _graph(model: SCM, variables: dict[str, Variable], weights: np.ndarray | Non
 
 
 def _mechanism(
-    model: SCM, node: str, rows: Training, variables: dict[str, Variable],
-    weights: np.ndarray | None, checks: int, seed: int,
+    model: SCM, node: str, noise: np.ndarray, variables: dict[str, Variable],
+    weights: np.ndarray | None, checks: int,
 ) -> Refutation:  # fmt: skip
     name, names = f"mechanism of {node}", model.graph.parents[node]
-    values, mechanism = rows.values[node], model.mechanisms[node]
+    values, mechanism = variables[node].values, model.mechanisms[node]
     if len(values) < _FEWEST_ROWS:
         return Refutation(name, "inconclusive", f"{len(values)} rows are too few to test it.")
-    random = generator(seed, f"past noise of {node}")
-    noise = mechanism.recover_noise(model.parent_values(node, rows.values), values, random)
-    noise = noise.reshape(len(values), -1).T[:_MOST_NOISES]
-    if noise.std() <= 1e-6 * min(values.std(), 1e3):
+    if noise.std() <= getattr(mechanism, "rounding", 0):
         return Refutation(name, "not refuted", f"{node} is an exact function of its parents.")
     tested = [*(variables[parent] for parent in names), *map(Variable, noise)]
     tests = IndependenceTests([one if one.categorical else one.ranked() for one in tested], weights)

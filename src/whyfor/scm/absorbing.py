@@ -29,11 +29,11 @@ class Within:
         if (absorbed := basis.absorbed) is None:
             return cls(design, np.empty(0, np.intp), np.empty((0, design.width)), np.empty(0))
         codes, levels = parents[absorbed].astype(np.intp), basis.inputs[absorbed].levels
-        mass, means = np.bincount(codes, weights, levels), np.zeros((levels, design.width))
+        mass, sums = np.bincount(codes, weights, levels), np.zeros((design.width, levels))
         for rows, block in design:
-            np.add.at(means, codes[rows], block * weights[rows, None])
-        means /= np.where(mass > 0, mass, 1)[:, None]
-        means[:, 0] = 0
+            for total, column in zip(sums[1:], block.T[1:] * weights[rows], strict=True):
+                np.add.at(total, codes[rows], column)
+        means = np.ascontiguousarray((sums / np.where(mass > 0, mass, 1)).T)
 
         def build(rows: slice) -> np.ndarray:
             some = [parent[rows] for parent in parents]
@@ -43,8 +43,8 @@ class Within:
 
     def effects(
         self, target: np.ndarray, weights: np.ndarray, link: Link, coefficients: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each level's effect beside the other parents, by empirical Bayes, and its error."""
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """Each level's effect by empirical Bayes, its error, and the degrees of freedom used."""
         codes, levels, seen = self.codes, len(self.mass), self.mass > 0
         others = self.design.times(coefficients) + (self.means @ coefficients)[codes]
         effects = np.zeros(levels)
@@ -63,4 +63,4 @@ class Within:
             between = max(excess, 0) / max(held.sum() - held @ held / held.sum(), 1e-12)
             kept = between / np.maximum(between + noise / held, 1e-300)
             effects = middle + kept * (raw - middle)
-        return effects, np.sqrt(between * (1 - kept))
+        return effects, np.sqrt(between * (1 - kept)), kept.sum()

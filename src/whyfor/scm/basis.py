@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import combinations
 
 import numpy as np
 
-from whyfor.scm.stairs import Stairs, Term
-from whyfor.stats.blocks import Blocks
+from whyfor.scm.family import Family
+from whyfor.scm.stairs import Stairs, Term, on_some
+from whyfor.stats.blocks import Blocks, row_slices
 from whyfor.stats.shrinkage import UNPENALISED
 
 SHAPES = ("linear", "curved", "interacting")
@@ -31,6 +31,8 @@ class Input:
     least: float = 0.0
     """If above zero the logarithm is taken, of no less than this."""
     knots: tuple[float, ...] = ()
+    ends: tuple[float, float] = (0.0, 0.0)
+    """Where the rows ended, on the same scale as the knots."""
     is_absorbed: bool = False
     """Whether the levels are too many for columns, and have a table of effects instead."""
 
@@ -41,12 +43,17 @@ class Input:
         values = np.log(values) if least else values
         if not np.ptp(values):
             return cls(0, values[0], abs(values[0]) or 1.0, least)
-        centre, scale, sample = values.mean(), values.std(), np.sort(values[:_KNOT_SAMPLE])
+        centre, scale, sample = (
+            values.mean(),
+            values.std(),
+            np.sort(values[: _KNOT_SAMPLE if knots else 1]),
+        )
         # Closer together in share toward the tails, where values lie further apart.
         shares = (1 + np.sin(np.linspace(-1.3, 1.3, knots))) / 2
         placed = np.unique(sample[np.round(shares * (len(sample) - 1)).astype(np.intp)])
         placed = placed[(placed > sample[0]) & (placed < sample[-1])]
-        return cls(0, centre, scale, least, tuple((placed - centre) / scale))
+        ends = (values.min() - centre) / scale, (values.max() - centre) / scale
+        return cls(0, centre, scale, least, tuple((placed - centre) / scale), ends)
 
     @property
     def lines(self) -> int:
@@ -58,15 +65,24 @@ class Input:
     def columns(self, values: np.ndarray) -> list[np.ndarray]:
         return [values == k + 1 for k in range(self.lines)] if self.levels else [self.line(values)]
 
-    def term(self, own: np.ndarray) -> Term:
-        """The parent's part of a surface, from the coefficients of its columns."""
+    def term(self, own: np.ndarray, veer: np.ndarray) -> Term:
+        """The parent's part of a surface, from the coefficients of its columns.
+
+        Past each end a curve veers by so many times the amount that its slope varied near there.
+        """
         if self.levels:
             return partial(_looked_up, own if self.is_absorbed else np.r_[0, own])
         if not self.knots:
             return partial(self._straight, own[0] / self.scale)
-        knots = np.array(self.knots)
-        points = np.concatenate([knots[0] - _FAR[::-1], knots, knots[-1] + _FAR])
+        knots, (low, high), slopes = np.array(self.knots), self.ends, own.cumsum()
+        points = np.concatenate([low - _FAR[::-1], [low], knots, [high], high + _FAR])
         heights = own[0] * points + np.maximum(points[:, None] - knots, 0) @ own[1:]
+        if veer.any():
+            for side, past, size in zip(
+                (slopes, slopes[::-1]), (low - points, points - high), veer, strict=True
+            ):
+                turns = side[1 : len(side) // 2 + 1] - side[0]
+                heights += size * np.sqrt(turns @ turns / len(turns)) * np.maximum(past, 0)
         return partial(self._bent, self.centre + self.scale * points, heights)
 
     def _logged(self, values: np.ndarray) -> np.ndarray:
@@ -92,18 +108,22 @@ class Basis:
     """Pairs of parents."""
 
     @classmethod
-    def of(cls, parents: Sequence[np.ndarray], levels: Sequence[int], logs: bool) -> "Basis":
-        """The richest one. `levels` counts each parent's labels, and is 0 for a number."""
+    def of(cls, family: Family, logs: bool) -> "Basis":
+        """The richest one. Where parents are too many for all, the leading ones bend and meet."""
+        parents, levels = family.parents, family.levels
         if not parents:
             return cls(())
-        knots = min(int(np.clip(len(parents[0]) // 40, 3, 20)), _MOST_KNOTS // len(parents))
+        bent = set(family.leading)
+        knots = min(int(np.clip(len(family) // 40, 3, 20)), _MOST_KNOTS // len(bent))
         absorbed = int(np.argmax(levels)) if max(levels) > _MANY_LEVELS else None
         inputs = tuple(
-            Input(count, is_absorbed=j == absorbed) if count else Input.of(values, knots, logs)
+            Input(count, is_absorbed=j == absorbed)
+            if count
+            else Input.of(values, knots * (j in bent), logs)
             for j, (values, count) in enumerate(zip(parents, levels, strict=True))
         )
         products, room = [], _MOST_PRODUCTS
-        for a, b in combinations(range(min(len(inputs), _MOST_PRODUCTS)), 2):
+        for a, b in ((a, b) for k, b in enumerate(family.leading) for a in family.leading[:k]):
             if 0 < (needed := inputs[a].lines * inputs[b].lines) <= room:
                 products.append((a, b))
                 room -= needed
@@ -130,6 +150,11 @@ class Basis:
         """The columns of each parent."""
         ends = np.cumsum([1, *(one.lines + len(one.knots) for one in self.inputs)]).tolist()
         return list(map(slice, ends, ends[1:]))
+
+    @cached_property
+    def meeting(self) -> list[int]:
+        """The parents that are in a product."""
+        return sorted(set().union(*self.products))
 
     @property
     def absorbed(self) -> int | None:
@@ -172,9 +197,14 @@ class Surface:
     coefficients: np.ndarray
     deviations: np.ndarray
     """Draws by coefficients."""
+    veers: np.ndarray | None = None
+    """Draws by parents by ends: standard normal, for the way that a curve goes on past the rows."""
+    freedom: float = 0.0
+    """About how many degrees of freedom the parents took from the rows."""
+    draw: int | None = None
 
     def redrawn(self, draw: int) -> "Surface":
-        return replace(self, coefficients=self.coefficients + self.deviations[draw])
+        return replace(self, coefficients=self.coefficients + self.deviations[draw], draw=draw)
 
     def own(self, parent: int) -> np.ndarray:
         """The coefficients of one parent alone."""
@@ -184,7 +214,13 @@ class Surface:
 
     @cached_property
     def _terms(self) -> list[Term]:
-        return [one.term(self.own(j)) for j, one in enumerate(self.basis.inputs)]
+        inputs = self.basis.inputs
+        veers = (
+            np.zeros((len(inputs), 2))
+            if self.draw is None or self.veers is None
+            else self.veers[self.draw]
+        )
+        return [one.term(self.own(j), veers[j]) for j, one in enumerate(inputs)]
 
     def __call__(self, parents: Sequence[np.ndarray], rows: int) -> np.ndarray:
         total, basis = np.full(rows, self.coefficients[0]), self.basis
@@ -194,9 +230,28 @@ class Surface:
             for term, values in zip(self._terms, parents, strict=True):
                 total += term(values)
         if basis.products:
-            factors = iter(self.coefficients[basis.spans[-1].stop :])
-            lines = {j: basis.inputs[j].columns(parents[j]) for j in set().union(*basis.products)}
-            for x, z in ((x, z) for a, b in basis.products for x in lines[a] for z in lines[b]):
-                if factor := next(factors):
-                    total += factor * x * z
+            total += on_some(self._products, parents, basis.meeting)
+        return total
+
+    @cached_property
+    def _factors(self) -> np.ndarray:
+        """The coefficients of the products, as a matrix over the lines of the parents that meet."""
+        basis = self.basis
+        ends = np.cumsum([0, *(basis.inputs[j].lines for j in basis.meeting)]).tolist()
+        own = dict(zip(basis.meeting, map(slice, ends, ends[1:]), strict=True))
+        factors, at = np.zeros((ends[-1], ends[-1])), basis.spans[-1].stop
+        for a, b in basis.products:
+            pair = factors[own[a], own[b]]
+            pair[:] = self.coefficients[at : (at := at + pair.size)].reshape(pair.shape)
+        return factors
+
+    def _products(self, parents: list[np.ndarray]) -> np.ndarray:
+        inputs, total = (
+            [self.basis.inputs[j] for j in self.basis.meeting],
+            np.empty(len(parents[0])),
+        )
+        for rows in row_slices(len(total), 4 * len(self._factors)):
+            own = (one.columns(values[rows]) for one, values in zip(inputs, parents, strict=True))
+            lines = np.array([line for some in own for line in some], float)
+            total[rows] = np.einsum("ij,ij->j", self._factors @ lines, lines)
         return total

@@ -140,6 +140,8 @@ def distinct(bits: Sequence[np.ndarray] | np.ndarray, rows: int) -> tuple[np.nda
     """For columns of 0 and 1: a row that has each pattern, and the pattern of each row."""
     pattern = np.zeros(rows, np.intp)
     for start in range(0, len(bits), _BITS_A_PASS):
+        if pattern.max(initial=0) >= rows - 1:
+            break
         key = pattern << _BITS_A_PASS | _pack(bits[start : start + _BITS_A_PASS], rows)
         if len(bits) <= _BITS_COUNTED and 1 << len(bits) <= 16 * rows:
             seen = np.zeros(1 << len(bits), bool)

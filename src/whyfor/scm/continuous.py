@@ -10,7 +10,6 @@ from whyfor.scm.corrections import Correction, Spread, boost
 from whyfor.scm.family import Family
 from whyfor.scm.surfaces import fit_surface
 from whyfor.scm.variables import Number
-from whyfor.stats.shrinkage import UNPENALISED
 
 _FEWEST_TO_CORRECT = 200
 _LARGEST_EXPONENT = 300.0
@@ -55,8 +54,7 @@ class Additive:
         offset = shares @ left
         moved = np.r_[surface.coefficients[0] + offset, surface.coefficients[1:]]
         # A fit lies closer to its own rows than the truth does.
-        slopes = np.count_nonzero(surface.basis.groups == UNPENALISED) - 1
-        left = (left - offset) / np.sqrt(max(1 - slopes / family.weights.sum(), 0.1))
+        left = (left - offset) / np.sqrt(max(1 - surface.freedom / family.weights.sum(), 0.1))
         is_open &= "spread" in tried
         if spread := Spread.of(replace(family, values=left), logs) if is_open else None:
             left = left / spread(family.parents, len(family))

@@ -10,6 +10,7 @@ from whyfor.learners.covariates import Covariates
 from whyfor.scm.basis import Surface
 from whyfor.scm.family import FOLDS, Family, simplest_good
 from whyfor.scm.links import mean_of
+from whyfor.scm.stairs import on_some
 from whyfor.scm.surfaces import fit_surface
 
 _MOST_ROWS = 100_000
@@ -25,16 +26,22 @@ class Correction:
     trees: Trees
     inputs: Covariates
     scale: float
+    places: Sequence[int]
+    """Of the parents that the trees read."""
 
     def __call__(self, parents: Sequence[np.ndarray]) -> np.ndarray:
-        inputs = tree_inputs(self.inputs.like(np.array(parents, float).T), None, slice(None))
+        return on_some(self._predict, parents, self.places)
+
+    def _predict(self, some: list[np.ndarray]) -> np.ndarray:
+        inputs = tree_inputs(self.inputs.like(np.array(some, float).T), None, slice(None))
         return self.scale * self.trees.predict(inputs)
 
 
 def boost(left: Family, is_asked: bool) -> tuple[Correction | None, np.ndarray]:
     """The trees, if they help on rows that they never saw, and the residuals that remain."""
     some = left.take(slice(_MOST_ROWS))
-    inputs = Covariates.of(np.array(some.parents, float).T, list(map(str, some.levels)))
+    read = [some.parents[place] for place in some.leading]
+    inputs = Covariates.of(np.array(read).T, list(map(str, some.leading)))
     scale, weights, rows = float(some.values.std()), some.sample.mass, np.arange(len(some))
     # Copies of a row stay together, or trees would gain by learning them by heart.
     _, first, copy = np.unique(some.values, return_index=True, return_inverse=True)
@@ -50,7 +57,7 @@ def boost(left: Family, is_asked: bool) -> tuple[Correction | None, np.ndarray]:
     def grown(refit: bool) -> Correction:
         split = rows[~held], rows[held]
         trees = booster.fit(target, np.zeros(len(target)), weights, *split, False, settings, refit)
-        return Correction(trees, inputs.like(np.empty((0, inputs.width))), scale)
+        return Correction(trees, inputs.like(np.empty((0, inputs.width))), scale, some.leading)
 
     before = target[held] ** 2
     after = (target[held] - grown(False)(some.take(held).parents) / scale) ** 2

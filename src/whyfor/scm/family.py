@@ -14,6 +14,8 @@ Choice = TypeVar("Choice")
 DRAWS = 24
 FOLDS = 4
 FEWEST_TO_CHOOSE = 40
+_FEW_PARENTS, _MANY_PARENTS, _MOST_LEADING = 14, 60, 24
+_ROWS_TO_RANK = 10_000
 _CLEARLY_BETTER = 2.0
 _LARGE_GAIN = 0.2
 
@@ -29,6 +31,26 @@ class Family:
     """Each parent's number of labels, or 0 for a number."""
     sample: Sample
     seed: int
+    leading: Sequence[int]
+    """The places of the parents that may act in other than a straight line, the likeliest first."""
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        columns: Sequence[np.ndarray],
+        levels: Sequence[int],
+        sample: Sample,
+        seed: int,
+    ) -> "Family":
+        values, *parents = columns
+        leading: Sequence[int] = range(len(parents))
+        if len(parents) > _FEW_PARENTS:
+            kept = len(parents) if len(parents) <= _MANY_PARENTS else _MOST_LEADING
+            leading = np.argsort(-_promise([one[:_ROWS_TO_RANK] for one in columns]))[
+                :kept
+            ].tolist()
+        return cls(name, values, parents, levels, sample, seed, leading)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -51,6 +73,24 @@ class Family:
         """Each column has a mean square of exactly 1, which steadies errors made from so few."""
         draws = generator(self.seed, f"{purpose} of {self.name}").normal(size=(DRAWS, count))
         return draws / np.sqrt(np.mean(draws**2, axis=0))
+
+
+def _promise(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """For each parent, its part in a line, and in the mean and size of what the line leaves."""
+
+    def standard(rows: np.ndarray) -> np.ndarray:
+        rows = rows - rows.mean(axis=-1, keepdims=True)
+        return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-300)
+
+    values, lines = standard(columns[0]), standard(np.array(columns[1:]))
+    slopes = np.linalg.solve(lines @ lines.T + 1e-3 * np.eye(len(lines)), lines @ values)
+    left = values - slopes @ lines
+    targets, squashed = (
+        standard(np.array([left, np.abs(left)])).T,
+        np.tanh(lines * len(left) ** 0.5 / 2),
+    )
+    bends = (standard(one) @ targets for one in (squashed, squashed**2, squashed * squashed**2))
+    return slopes**2 + np.sum([one**2 for one in bends], axis=(0, 2))
 
 
 def simplest_good(

@@ -81,13 +81,11 @@ def fit_mechanisms(
         if isinstance(asked := overrides.get(node), Mechanism):
             return asked
         names = (node, *graph.parents[node])
-        own, *parents = (np.asarray(training.values[name][rows], float) for name in names)
-        levels = [_labels(variables[name]) for name in names[1:]]
-        found = fit_mechanism(
-            Family(node, own, parents, levels, sample, seed), variables[node], asked
-        )
+        columns = [np.asarray(training.values[name][rows], float) for name in names]
+        family = Family.of(node, columns, [_labels(variables[n]) for n in names[1:]], sample, seed)
+        found = fit_mechanism(family, variables[node], asked)
         for logs in sorted({False, getattr(found, "logs", False)}):
-            if tie := Tie.among(Basis.of(parents, levels, logs), parents):
+            if tie := Tie.among(Basis.of(family, logs), family.parents):
                 ties[node] = tie
         return found
 

@@ -1,6 +1,6 @@
 """Penalised fits of a mean, a chance or a rate."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -57,8 +57,8 @@ def solve(
     for _ in range(_STEPS):
         response, slope = working(target, scores, link)
         response, precision = response - known, weights * slope / slope.mean()
-        grams = (weighted_gram(side_by_side(x, response[r]), precision[r]) for r, x in design)
-        coefficients = shrunk_least_squares(np.asarray(sum(grams)), weights.sum(), groups)
+        moments = design.sum(_moments, response, precision)
+        coefficients = shrunk_least_squares(moments, weights.sum(), groups)
         if link == "identity":
             break
         previous = scores
@@ -66,3 +66,22 @@ def solve(
         if (weights * slope) @ (scores - previous) ** 2 < 0.01:
             break
     return coefficients
+
+
+def solve_without_each_fold(
+    design: Blocks, target: np.ndarray, weights: np.ndarray, groups: np.ndarray, folds: np.ndarray
+) -> np.ndarray:
+    """Least squares, with a column of coefficients for each fold, in one pass."""
+    count = folds.max() + 1
+
+    def by_fold(block: np.ndarray, own: np.ndarray, mass: np.ndarray, fold: np.ndarray) -> Any:
+        parts = (fold == one for one in range(count))
+        return np.array([_moments(block[rows], own[rows], mass[rows]) for rows in parts])
+
+    moments, rows = design.sum(by_fold, target, weights, folds), np.bincount(folds, weights)
+    others = zip(moments.sum(axis=0) - moments, rows.sum() - rows, strict=True)
+    return np.transpose([shrunk_least_squares(*other, groups) for other in others])
+
+
+def _moments(block: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return weighted_gram(side_by_side(block, target), weights)

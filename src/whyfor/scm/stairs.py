@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 Term = Callable[[np.ndarray], np.ndarray]
+Joint = Callable[[list[np.ndarray]], np.ndarray]
 
 _FEW_PARENTS = 10
 
@@ -44,3 +45,16 @@ class Stairs(Sequence[np.ndarray]):
             heights = term(states).reshape(len(states), self.paths, -1)
             rises[:, starts] += np.diff(heights, prepend=0).reshape(len(states), -1)
         total += rises.reshape(-1, self.steps).cumsum(axis=1).ravel()
+
+    def apply(self, function: Joint, places: Sequence[int]) -> np.ndarray:
+        starts = np.unique(np.concatenate([self.starts[place] for place in places]))
+        now = (self.starts[place].searchsorted(starts, "right") - 1 for place in places)
+        some = [self.states[p].take(at, axis=1).ravel() for p, at in zip(places, now, strict=True)]
+        return self._along(function(some).reshape(-1, len(starts)), starts)
+
+
+def on_some(function: Joint, parents: Sequence[np.ndarray], places: Sequence[int]) -> np.ndarray:
+    """A function of the parents at these places, worked out only where one of them changes."""
+    if isinstance(parents, Stairs) and 2 * len(places) < len(parents):
+        return parents.apply(function, places)
+    return function([parents[place] for place in places])

@@ -6,32 +6,28 @@ import numpy as np
 
 from whyfor.scm.absorbing import Within
 from whyfor.scm.basis import SHAPES, Basis, Surface
-from whyfor.scm.family import DRAWS, FEWEST_TO_CHOOSE, FOLDS, Family, simplest_good
-from whyfor.scm.links import Link, deviance, mean_of, slope_at, solve
+from whyfor.scm.family import DRAWS, FEWEST_TO_CHOOSE, Family, simplest_good
+from whyfor.scm.links import Link, deviance, mean_of, slope_at, solve, solve_without_each_fold
 from whyfor.stats.linear import pseudo_inverse
 from whyfor.stats.shrinkage import UNPENALISED
 
-_ROWS_FOR_ONE_FOLD = 20_000
-_ROWS_TO_CHOOSE = 60_000
+_ROWS_TO_CHOOSE = 40_000
 _ROUNDS_WITH_LEVELS = 2
 
 
 def fit_surface(family: Family, link: Link, shape: str | None, logs: bool = False) -> Surface:
     """Of the given shape, or else of the simplest that predicts held-out rows well."""
     shapes = [shape] if shape else SHAPES if len(family) >= FEWEST_TO_CHOOSE else SHAPES[:1]
-    bases = map(Basis.of(family.parents, family.levels, logs).cut_to, reversed(shapes))
+    bases = map(Basis.of(family, logs).cut_to, reversed(shapes))
     distinct = list({len(basis.groups): basis for basis in bases}.values())[::-1]
     some = family.take(slice(_ROWS_TO_CHOOSE))
-    used = FOLDS if link == "identity" and len(some) < _ROWS_FOR_ONE_FOLD else 1
-    folds, weights = some.folds(), some.weights
+    is_scored = (some.folds() == 0) | (link == "identity")
 
     def losses(basis: Basis) -> np.ndarray:
-        problem, scores = _Problem.of(some, basis, link), np.zeros(len(some))
-        for held in (folds == fold for fold in range(used)):
-            scores[held] = problem.scores(problem.solved(weights * ~held))[held]
-        return deviance(problem.target, scores, link)[folds < used]
+        problem = _Problem.of(some, basis, link)
+        return deviance(problem.target, problem.held_out_scores(), link)[is_scored]
 
-    return _Problem.of(family, simplest_good(distinct, losses, weights[folds < used]), link).fit()
+    return _Problem.of(family, simplest_good(distinct, losses, some.weights[is_scored]), link).fit()
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +64,26 @@ class _Problem:
     def scores(self, coefficients: np.ndarray) -> np.ndarray:
         return self.within.design.times(coefficients) + (0 if self.offset is None else self.offset)
 
+    def held_out_scores(self) -> np.ndarray:
+        """For all rows under least squares. A chance or a rate costs more, so for one fold."""
+        folds, weights, design = self.family.folds(), self.family.weights, self.within.design
+        if self.link != "identity":
+            return self.scores(self.solved(weights * (folds > 0)))
+        known = 0 if self.offset is None else self.offset
+        found = solve_without_each_fold(
+            design, self.target - known, weights, self.basis.groups, folds
+        )
+        return design.times(found)[np.arange(len(folds)), folds] + known
+
     def fit(self) -> Surface:
         family, within = self.family, self.within
         coefficients = self.solved(family.weights)
         deviations = self._deviations(coefficients)
+        slopes, used = np.count_nonzero(self.basis.groups == UNPENALISED) - 1, 0.0
         if len(within.codes):
-            effects, errors = within.effects(self.target, family.weights, self.link, coefficients)
+            effects, errors, used = within.effects(
+                self.target, family.weights, self.link, coefficients
+            )
             # A level's effect makes up for any error in what the other parents give it.
             moved = (
                 errors * family.normal_draws("levels", len(errors)) - deviations @ within.means.T
@@ -81,7 +91,8 @@ class _Problem:
             coefficients, deviations = np.r_[coefficients, effects], np.hstack([deviations, moved])
         coefficients = coefficients * self.scale
         coefficients[0] += self.centre
-        return Surface(self.basis, coefficients, deviations * self.scale)
+        veers = family.normal_draws("veers", 2 * len(family.parents)).reshape(DRAWS, -1, 2)
+        return Surface(self.basis, coefficients, deviations * self.scale, veers, slopes + used)
 
     def _deviations(self, coefficients: np.ndarray) -> np.ndarray:
         """Normal draws from the sandwich variance, widened for what the penalties smooth away."""
