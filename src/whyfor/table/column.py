@@ -191,10 +191,19 @@ def _factorise(series: nw.Series[Any]) -> tuple[list[Any], np.ndarray]:
     return labels, codes.to_numpy()
 
 
+def declared_order(series: nw.Series[Any]) -> list[Any] | None:
+    """The levels of a category whose order the user declared."""
+    in_pandas = series.implementation.is_pandas_like() and series.dtype == nw.Categorical
+    if in_pandas and series.to_native().dtype != "category":
+        # pandas gives an Arrow dictionary no accessor for its levels.
+        series = nw.from_native(series.to_arrow().to_pandas(), series_only=True)
+    return series.cat.get_categories().to_list() if nw.is_ordered_categorical(series) else None
+
+
 def _in_order(labels: list[Any], series: nw.Series[Any]) -> tuple[Any, ...]:
     """The declared order if there is one. Otherwise sorted, with 'no' before 'yes'."""
-    if nw.is_ordered_categorical(series):
-        position = {_fold(x): i for i, x in enumerate(series.cat.get_categories().to_list())}
+    if (order := declared_order(series)) is not None:
+        position = {_fold(x): i for i, x in enumerate(order)}
         return tuple(sorted(labels, key=lambda x: position[_fold(x)]))
     numeric = all(_as_number(x) is not None for x in labels)
     ordered = sorted(labels, key=lambda x: (_as_number(x) if numeric else _fold(x), str(x)))
