@@ -314,3 +314,16 @@ def test_predicting_follows_the_conventions_of_scikit_learn():
         model.predict(TEST[0])
     with pytest.raises(ValueError, match="same order"):
         model.fit(*TRAIN).predict(TEST[0].iloc[:, ::-1])
+
+
+def test_the_default_trees_do_not_depend_on_threads(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(55_000, 4))
+    y, a = X[:, 0] > rng.normal(size=len(X)), rng.integers(2, size=len(X))
+    chances = []
+    for threads in "12":
+        monkeypatch.setenv("WHYFOR_THREADS", threads)
+        model = wf.StableClassifier(wf.constraints({"a": "causal"})).fit(X, y, attributes={"a": a})
+        chances.append(model.predict_proba(X))
+    np.testing.assert_array_equal(*chances)
+    assert model.score(X, y) == pytest.approx(0.75, abs=0.01)
