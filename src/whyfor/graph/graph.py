@@ -10,11 +10,11 @@ from whyfor.errors import GraphError, listing, suggestion
 from whyfor.graph.paths import Separators, open_path, reach
 from whyfor.graph.sources import outline_of, read_outline
 from whyfor.graph.structure import (
-    MAX_NODES,
     Edge,
     Neighbours,
     Outline,
     causal_order,
+    check_size,
     closure,
     neighbours,
 )
@@ -69,8 +69,7 @@ class Graph:
                 f"The edge between {a} and {b} has no direction. Write -> for a cause, or <-> for "
                 "a hidden common cause."
             )
-        if len(outline.nodes) > MAX_NODES:
-            raise GraphError(f"The graph has more than {MAX_NODES:,} nodes, which is the limit.")
+        check_size(len(outline.nodes))
         nodes, edges, hidden = tuple(outline.nodes), tuple(outline.edges), tuple(outline.bidirected)
         parents = neighbours(nodes, ((head, tail) for tail, head in edges))
         children = neighbours(nodes, edges)

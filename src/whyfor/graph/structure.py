@@ -56,6 +56,11 @@ class Outline:
             raise GraphError(f"The graph has more than {MAX_EDGES:,} edges, which is the limit.")
 
 
+def check_size(nodes: int) -> None:
+    if nodes > MAX_NODES:
+        raise GraphError(f"The graph has more than {MAX_NODES:,} nodes, which is the limit.")
+
+
 def neighbours(nodes: Iterable[str], pairs: Iterable[Edge]) -> Neighbours:
     found: dict[str, list[str]] = {node: [] for node in nodes}
     for node, other in pairs:

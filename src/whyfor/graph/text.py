@@ -1,13 +1,13 @@
 """One grammar for edge lists, DOT and dagitty text."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from whyfor.errors import GraphError, suggestion
-from whyfor.graph.structure import Outline
+from whyfor.graph.structure import Outline, check_size
 
 MAX_CHARACTERS = 20_000_000
 MAX_NESTING = 50
@@ -43,6 +43,7 @@ FENCE.3: /```\w*/
 %ignore /\/\*[\s\S]*?\*\//
 """
 _ARROWS = {"→": "->", "←": "<-", "↔": "<->"}
+_MOST_SETTINGS = 100
 _DEPTHS = {"HEADER": 1, "LBRACE": 1, "RBRACE": -1}
 _DOT_DEFAULTS = {"graph", "node", "edge"}
 _FLAGS = {
@@ -73,17 +74,28 @@ def parse(text: str) -> Outline:
     from lark import UnexpectedInput
 
     try:
-        parser, depth = _parser().parse_interactive(text), 0
-        for token in parser.iter_parse():
-            depth += _DEPTHS.get(token.type, 0)
-            if depth > MAX_NESTING:
-                raise GraphError(f"Braces nest more than {MAX_NESTING} deep, which is the limit.")
+        parser = _parser().parse_interactive(text)
+        _enforce_limits(parser.iter_parse())
         statements = parser.feed_eof()
     except UnexpectedInput as error:
         raise GraphError(_syntax_message(text, error)) from None
     outline = Outline()
     _add_body(outline, statements, depth=0, defaults={})
     return outline
+
+
+def _enforce_limits(tokens: Iterable[Any]) -> None:
+    """While the text is parsed, so that a refusal does not wait for its end."""
+    depth, names, previous, in_brackets = 0, set(), "", False
+    for token in tokens:
+        kind = token.type
+        if kind in _DEPTHS and (depth := depth + _DEPTHS[kind]) > MAX_NESTING:
+            raise GraphError(f"Braces nest more than {MAX_NESTING} deep, which is the limit.")
+        in_brackets = kind == "LSQB" or (in_brackets and kind != "RSQB")
+        if kind in ("NAME", "STRING") and not in_brackets and previous != "EQUAL":
+            names.add(token.strip('"'))
+            check_size(len(names) - _MOST_SETTINGS)
+        previous = kind
 
 
 def spell(name: str) -> str:
