@@ -72,6 +72,112 @@ def test_levels_that_keep_to_one_arm_are():
         adjusted(data, "t", "y", ["x", "store"], method="weighting")
 
 
+def small_levels(count, size, seed=0):
+    """Rows with a store's strong effect on `y`, and a generator for the rest."""
+    rng = np.random.default_rng(seed)
+    store, (x, noise) = np.arange(count * size) // size, rng.normal(size=(2, count * size))
+    level = rng.normal(size=count)[store]
+    frame = pd.DataFrame({"store": pd.Categorical(store), "x": x, "y": 2 * level + x + noise / 4})
+    return frame, level, rng
+
+
+@pytest.mark.parametrize("pull", [0, 0.3])
+@pytest.mark.parametrize("method", ["regression", "aipw", "dml"])
+def test_an_effect_that_varies_does_not_pass_for_the_levels(profiled, method, pull):
+    data, level, rng = small_levels(1_000, 8)
+    data["t"] = rng.random(len(data)) < logistic(data.x - 0.8 + pull * level)
+    data["y"] += data.t * (1 + 4 * (data.x - data.x.mean()))
+    assert adjusted(data, "t", "y", ["x", "store"], method=method).value == pytest.approx(1, 0.04)
+
+
+def test_curved_confounding_does_not_either(profiled):
+    data, _, rng = small_levels(2_000, 4)
+    data["t"] = rng.random(len(data)) < logistic(data.x.abs() - 0.8)
+    data["y"] += data.t + 3 * data.x.abs()
+    assert adjusted(data, "t", "y", ["x", "store"]).value == pytest.approx(1, 0.03)
+
+
+def test_nor_does_the_bend_of_a_dose(profiled):
+    data, level, rng = small_levels(1_000, 4)
+    data["t"] = level / 2 + rng.normal(size=len(data))
+    data["y"] += data.t**2
+    found = adjusted(data, "t", "y", ["x", "store"], contrast=(0, 1))
+    assert found.value == pytest.approx(1, 0.06)
+
+
+def test_groups_keep_their_own_effects(profiled):
+    data, level, rng = small_levels(1_000, 6)
+    data["t"] = rng.random(len(data)) < logistic(level / 3)
+    data["new"] = rng.random(len(data)) < 0.5
+    data["y"] += 4 * data.t * data.new
+    groups = adjusted(data, "t", "y", ["x", "store"], method="regression").by("new")
+    assert list(groups["value"]) == pytest.approx([0, 4], abs=0.05)
+
+
+def test_a_rare_event_in_small_levels(profiled):
+    data, level, rng = small_levels(30_000, 4)
+    chances = [logistic(level - 3 + shift) for shift in (0, 1.5)]
+    data["t"] = rng.random(len(data)) < 0.5
+    data["y"] = rng.random(len(data)) < np.where(data.t, chances[1], chances[0])
+    found = adjusted(data, "t", "y", ["x", "store"], method="regression")
+    assert found.value == pytest.approx(np.mean(chances[1] - chances[0]), abs=2.5 * found.std_error)
+
+
+@pytest.mark.parametrize(
+    "kind", ["long tail", "clustered", "pairs", "missing", "weighted", "classes"]
+)
+def test_errors_allow_for_what_the_levels_absorb(profiled, kind):
+    """Against the variance of the slope within levels, given that of the noise."""
+    data, level, rng = small_levels(6_000, 2 if kind == "pairs" else 4)
+    rows, noise, options = np.arange(len(data)), rng.normal(size=len(data)), {}
+    data = data.assign(t=rng.integers(2, size=len(data)), unit=rows, w=1.0)
+    if kind == "long tail":
+        data["store"] = pd.Categorical(np.where(rows % 2, -rows, rows // 40))
+        level = 0
+    elif kind == "clustered":
+        options = {"cluster": "store"}
+    elif kind == "pairs":
+        data["t"] = rows % 2
+    elif kind == "missing":
+        noise[rng.random(len(data)) < 0.35] = np.nan
+    elif kind == "weighted":
+        data["w"], options = rng.lognormal(0, 0.7, len(data)), {"weights": "w"}
+    else:
+        data, options = data.assign(unit=rows // 2, t=rows // 2 % 2), {"cluster": "unit"}
+        noise = noise[rows // 2]
+    data["y"] = 1e4 + level + data.t + noise
+    method = Regression(interactions=False)
+    found = adjusted(data, "t", "y", ["x", "store"], method=method, extrapolate=True, **options)
+    data = data.dropna().assign(wt=lambda seen: seen.w * seen.t)
+    sums = data.groupby("store")[["w", "wt"]].transform("sum")
+    surprise = data.w * (data.t - sums.wt / sums.w)
+    expected = np.linalg.norm(surprise.groupby(data.unit).sum()) / (surprise @ data.t)
+    assert found.std_error == pytest.approx(expected, rel=0.05)
+
+
+def test_a_level_with_no_recorded_outcome_is_taken_to_be_typical(profiled):
+    data = stores(200, 20)
+    data["y"] = data.y.mask((data.store.cat.codes < 4) | (data.index % 4 == 0))
+    near, far = (
+        adjusted(data.assign(y=data.y + origin), "t", "y", ["x", "store"], method="regression")
+        for origin in (0, 1e4)
+    )
+    assert (far.value, far.std_error) == pytest.approx((near.value, near.std_error))
+    assert list(far.means()["mean"] - 1e4) == pytest.approx(list(near.means()["mean"]), abs=1e-6)
+
+
+def test_a_negative_control_gets_its_own_level_effects(profiled):
+    data, _, rng = small_levels(500, 6)
+    data["t"] = rng.integers(2, size=len(data))
+    data["before"] = 9 * rng.normal(size=500)[data.store.cat.codes] + rng.normal(size=len(data))
+    method = Regression(interactions=False)
+    (check,) = wf.refute(
+        adjusted(data, "t", "y", ["x", "store"], method=method), "negative_control=before"
+    )
+    expected = adjusted(data, "t", "before", ["x", "store"], method=method)
+    assert check.details["interval"] == pytest.approx(expected.interval())
+
+
 def test_an_identifier_is_named_as_such():
     data = stores(300, 10).assign(store=[f"id{k}" for k in range(3_000)])
     with pytest.raises(wf.DataError, match="'store' looks like an identifier"):

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from distributed import Client, LocalCluster, SchedulerPlugin
+from distributed import Client, KilledWorker, LocalCluster, SchedulerPlugin
 from support import CONFOUNDED, case_b
 
 import whyfor as wf
@@ -90,6 +90,22 @@ def test_refits_are_spread_over_the_workers(client):
     assert set(client.run(os.getenv, "WHYFOR_TEST_FITTED").values()) == {"yes"}
 
 
+def test_an_effect_outlives_its_client(workers):
+    with Client(workers) as client:
+        effect = wf.estimate(ESTIMAND, dd.from_pandas(case_b(), 2), method="regression")
+    assert str(effect) == str(wf.estimate(ESTIMAND, case_b(), method="regression"))
+    with pytest.raises(wf.OptionError, match="takes an open"):
+        wf.refute(effect, client=client)
+
+
+def test_workers_that_keep_dying_are_explained():
+    def wait():
+        raise KilledWorker("task", None, 3)
+
+    with pytest.raises(wf.DataError, match="kept dying"):
+        cluster.outcome_of(wait)
+
+
 def test_the_command_takes_a_folder_and_a_scheduler(workers, folder, capsys):
     expected = printed(capsys, folder)[0]
     tasks = workers.scheduler.n_tasks
@@ -135,3 +151,18 @@ def test_a_folder_reads_alike_whole_and_in_partitions(tmp_path, writer):
             np.testing.assert_array_equal(
                 whole.column(name).values, gather(parts.column(name).values)[0]
             )
+
+
+def test_codes_mean_the_same_in_every_file(tmp_path):
+    for k, (offer, size) in enumerate([("none", 1.0), ("gift", 1.0), ("cash", 1.5), ("-9", None)]):
+        rows = pl.DataFrame({"offer": [offer] * 2, "size": [size, 2.0]})
+        rows.write_parquet(tmp_path / f"{k}.parquet")
+    options = {"na": ["-9"], "categories": ["offer", "size"]}
+    whole = wf.table.as_table(wf.read(tmp_path, **options))
+    parts = wf.table.as_table(read_partitions(tmp_path, **options), partitions=True)
+    assert parts.column("offer").levels == ("cash", "gift", "none")
+    for name in options["categories"]:
+        assert parts.column(name).levels == whole.column(name).levels
+        np.testing.assert_array_equal(
+            gather(parts.column(name).values)[0], whole.column(name).values
+        )

@@ -69,6 +69,7 @@ def both(frame, graph=ADJUSTED, partitions=3, **options):
         ("binary dose", "regression", {"contrast": (0, 1)}),
         ("gaps", "regression", {"missing": "drop"}),
         ("stores", "regression", {"cluster": "school"}),
+        ("stores", "aipw", {"folds": 2}),
         ("arms", "weighting", {"contrast": ("a", "c"), "among": "treated"}),
         ("no outcome", "weighting", {}),
         ("gaps", LINEAR_AIPW, {"missing": "indicator", "folds": 2, "cluster": "school"}),
@@ -152,6 +153,41 @@ def test_a_placebo_shuffles_across_partitions(as_if_large):
     placebo, subset = wf.refute(effect, ["placebo", "subset"], simulations=20)
     assert abs(placebo.details["new_value"]) < effect.std_error
     assert placebo.verdict == subset.verdict == "not refuted"
+
+
+def test_levels_are_profiled_again_for_groups_and_controls():
+    found, expected = both(variant("stores"), partitions=2, method="regression")
+    pd.testing.assert_frame_equal(found.by("z"), expected.by("z"), rtol=1e-7)
+    (found,), (expected,) = (wf.refute(one, "negative_control=w") for one in (found, expected))
+    assert found.details["interval"] == pytest.approx(expected.details["interval"])
+
+
+def test_names_match_across_case_and_spacing():
+    frame = table().rename(columns={"region": "Region ", "y": "Y", "w": "W"})
+    expected = both(table(), partitions=1, method="regression", weights="w")[1]
+    for found in both(frame, partitions=2, method="regression", weights="w"):
+        assert_same(found, expected)
+
+
+def test_arrow_dictionaries_keep_their_order(tmp_path):
+    frame = table()
+    frame["t"] = pd.Categorical.from_codes(frame.t, ["low", "high"], ordered=True)
+    frame.to_parquet(path := tmp_path / "rows.parquet")
+    for read in (pd.read_parquet, dd.read_parquet):
+        data = read(path, dtype_backend="pyarrow")
+        effect = wf.estimate(wf.identify(ADJUSTED, "t", "y"), data, method="regression")
+        assert effect.contrast == ("low", "high")
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [([1.5, 2.5], ["a", "b"]), ([True, False], [2, 5]), ([1, 2], pd.to_datetime([1, 2], unit="D"))],
+)
+def test_a_partition_of_another_type_is_refused(first, second):
+    parts = [pd.DataFrame({"t": [0, 1], "y": values}) for values in (first, second)]
+    data = dd.from_map(lambda k: parts[k], [0, 1], meta=parts[0][:0], enforce_metadata=False)
+    with pytest.raises(wf.DataError, match="a partition holds something else"):
+        wf.estimate(wf.identify("t -> y", "t", "y"), data)
 
 
 def test_an_analysis_prints_splits_and_saves(tmp_path):

@@ -29,6 +29,8 @@ def opened(
     if scheduler is None:
         tell(f"{path} exceeds this machine's memory, so local Dask workers will read it in parts.")
     with connected(None if scheduler == "local" else scheduler) as client:
+        if not client.nthreads():
+            tell(f"The scheduler at {scheduler} has no workers yet. Work starts when one joins.")
         if not is_parquet(path):
             yield file.read(path, columns), client
             return

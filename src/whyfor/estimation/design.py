@@ -18,6 +18,14 @@ from whyfor.table import Column, Encoder
 from whyfor.table.column import take_columns
 
 
+@dataclass(frozen=True)
+class Shape:
+    """How free an estimator's outcome model is. Levels' profiles must be net of one as free."""
+
+    interacts: bool = True
+    bends: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
     """Rows come fold by fold, in an order that is random but independent of the table's own.
@@ -48,6 +56,7 @@ class Design:
     absorbed: tuple[float, float] = (1.0, 1.0)
     """By how many times a category's level means shrink the variance of residuals, and of the
     treatment, where an estimator that reads the levels' profiles cannot see it."""
+    shape: Shape = Shape()
 
     @property
     def inflation(self) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from whyfor.display import Block, plain
 from whyfor.errors import DataError, OptionError, choose
 from whyfor.estimation.breakdown import Breakdown, Entry
-from whyfor.estimation.groups import split_rows
+from whyfor.estimation.groups import aware_of_groups, split_rows
 from whyfor.estimation.heterogeneity import Heterogeneity, Policy
 from whyfor.estimation.heterogeneity.variation import Variation
 from whyfor.estimation.overlap import Overlap
@@ -124,11 +124,14 @@ class Effect(Estimate):
         """The same as `by`, as a result that prints."""
         column = str(column)
         groups = split_rows(self.table, self.estimand, column, self.study.design.rows)
+        is_held = column in self.estimand.adjustment
+        design = aware_of_groups(self.study.design, self.table, list(groups.values()), is_held)
+        whole = replace(self.study, design=design)
 
         def in_group(label: Any) -> Entry:
             rows = int(groups[label].sum())
             try:
-                study = self.study.within(groups[label], column in self.estimand.adjustment)
+                study = whole.within(groups[label], is_held)
                 reach, lost = _extrapolation(study), study.fit.diagnostics.get("unmatched")
                 notes = [f"Extrapolated: {reach}."] if reach else []
                 notes += [f"Leaves out {lost:,} rows that have no match."] if lost else []
@@ -148,7 +151,7 @@ class Effect(Estimate):
         the data that was dropped for a gap in those columns gets NaN.
         """
         variation = self._variation(modifiers)
-        table = self.table if rows is None else as_table(rows)
+        table = self.table if rows is None else as_table(rows, names=self.table.names)
         known = variation.answerable(table)
         return _placed(variation.predict(variation.encode(table, extrapolate, known)), known)
 
@@ -162,7 +165,7 @@ class Effect(Estimate):
     ) -> Any:
         """A frame of `conditional` with pointwise intervals, which a `forest` has."""
         variation, reach = self._variation(modifiers), critical_value(level)
-        table = self.table if rows is None else as_table(rows)
+        table = self.table if rows is None else as_table(rows, names=self.table.names)
         if variation.model.with_errors is None:
             raise OptionError(f"{self.method} has no intervals for rows. Use method='forest'.")
         known = variation.answerable(table)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from whyfor.errors import DataError, OptionError, choose, listing, quoted
-from whyfor.estimation.design import Design
+from whyfor.estimation.design import Design, Shape
 from whyfor.estimation.knots import with_enough_knots
 from whyfor.estimation.layout import confined_category, lay_out, varies_within
 from whyfor.estimation.profiles import adjusted_for, has_many_levels
@@ -53,7 +53,12 @@ class Sampling:
 
 
 def encode(
-    table: Table, estimand: Estimand, sampling: Sampling, curved: bool, named: Sequence[Any] | None
+    table: Table,
+    estimand: Estimand,
+    sampling: Sampling,
+    curved: bool,
+    named: Sequence[Any] | None,
+    shape: Shape,
 ) -> tuple[Design, list[str]]:
     """The design, and a note for each row left out. `named` is the contrast, a pair a treatment."""
     roles = sampling.columns
@@ -106,6 +111,7 @@ def encode(
             for role, some in estimand.roles.items()
         },
         places=layout.places,
+        shape=shape,
     )
     design = adjusted_for(design, covariates, order)
     notes += [

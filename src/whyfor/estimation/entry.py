@@ -3,7 +3,7 @@
 from typing import Any
 
 from whyfor.errors import OptionError, choose, quoted
-from whyfor.estimation.design import Design
+from whyfor.estimation.design import Design, Shape
 from whyfor.estimation.effect import Effect
 from whyfor.estimation.encoding import Sampling, encode
 from whyfor.estimation.held import complete_pairs, named_pairs, refuse_population
@@ -60,12 +60,15 @@ def estimate(
     supports, sampling = estimator.supports, Sampling(weights, cluster, missing, folds, seed)
     among = supports.populations[0] if among is None else among
     _refuse_unsupported(estimator, among, sampling, extrapolate)
-    table, curved = as_table(data, partitions=True), supports.dose != "line"
+    names = [*estimand.graph.observed, *sampling.columns.values()]
+    table, curved = as_table(data, partitions=True, names=names), supports.dose != "line"
     require_partitions(estimator, estimand.strategy, table.is_partitioned)
     refuse_population(estimand.question, among)
     named = named_pairs(estimand.question, contrast, hold)
     with serial_blas():
-        design, notes = encode(table, estimand, sampling, curved, named)
+        design, notes = encode(
+            table, estimand, sampling, curved, named, _shape(estimator, estimand)
+        )
         _refuse_unsupported_data(estimator, design)
         pairs = None
         if named is not None:
@@ -73,6 +76,12 @@ def estimate(
             notes += defaults
         target = make_target(design.treatment, pairs, among, scale, curved, extrapolate)
         return Effect.of(estimand, Study.run(design, target, estimator), table, notes)
+
+
+def _shape(estimator: Estimator, estimand: Estimand) -> Shape:
+    models = (getattr(estimator, one, "auto") for one in ("outcome_model", "treatment_model"))
+    bends = estimator.supports.folds and any(model != "linear" for model in models)
+    return Shape(getattr(estimator, "interactions", not estimand.instruments) is not False, bends)
 
 
 def _refuse_unsupported(

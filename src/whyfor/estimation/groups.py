@@ -1,13 +1,19 @@
 """Splitting the rows of a design by a column, where the graph allows it."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from whyfor.errors import DataError
+from whyfor.estimation.design import Design
+from whyfor.estimation.profiles import adjusted_for
 from whyfor.identification import Estimand
 from whyfor.identification.groups import objection_to_groups
-from whyfor.table import Table
+from whyfor.table import Column, Table
+from whyfor.table.column import take_columns
 
 MAX_GROUPS = 200
 _FEW_VALUES = 12
@@ -32,6 +38,22 @@ def split_rows(
             ends = [column.label(x) for x in (values[kept].min(), values[kept].max())]
             groups[" to ".join(f"{x:.6g}" if isinstance(x, float) else str(x) for x in ends)] = kept
     return groups | ({None: missing} if missing.any() else {})
+
+
+def aware_of_groups(
+    design: Design, table: Table, groups: Sequence[np.ndarray], is_held: bool
+) -> Design:
+    """The design with profiles of levels that are net of each group's own effect.
+
+    Otherwise a level's profile would carry some of one group's effect over to the others.
+    """
+    if not design.encoder.profiled_names or (is_held and design.shape.bends):
+        return design
+    columns = take_columns(list(map(table.column, design.estimand.adjustment)), design.rows)
+    codes = reduce(np.add, (float(k) * kept for k, kept in enumerate(groups)))
+    columns.append(Column("(group)", "category", codes, tuple(range(len(groups)))))
+    freer = replace(design, shape=replace(design.shape, interacts=True))
+    return adjusted_for(freer, columns, slice(None))
 
 
 def _refuse_biasing(estimand: Estimand, name: str) -> None:

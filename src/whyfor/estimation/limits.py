@@ -8,7 +8,7 @@ import numpy as np
 
 from whyfor.display import Block, Bullets, Heading, Result, number, plain
 from whyfor.errors import DataError, OptionError
-from whyfor.estimation.design import Design
+from whyfor.estimation.design import Design, Shape
 from whyfor.estimation.encoding import Sampling, encode
 from whyfor.estimation.target import contrast_pairs, make_target
 from whyfor.graph import Names, as_names
@@ -91,7 +91,7 @@ def bounds(
     pairs = contrast_pairs(contrast, treatments)
     with serial_blas():
         sampling = Sampling(weights, cluster, missing)
-        design, notes = encode(as_table(data), estimand, sampling, True, pairs)
+        design, notes = encode(as_table(data), estimand, sampling, True, pairs, Shape())
         if not design.treatment.is_discrete:
             raise OptionError(
                 f"Bounds need a treatment with levels, but {design.treatment.name} is a dose, "

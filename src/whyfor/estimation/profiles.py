@@ -12,21 +12,21 @@ from dataclasses import replace
 import numpy as np
 
 from whyfor.estimation.design import Design
-from whyfor.estimation.layout import varies_within
+from whyfor.estimation.level_effects import Levels, absorbed, outcome_effects
 from whyfor.estimation.roles import as_covariates
 from whyfor.learners import Covariates
 from whyfor.partitions import each, every_row
 from whyfor.stats.blocks import Blocks, side_by_side
-from whyfor.stats.levels import LevelFit
 from whyfor.table import Column, Encoder
-from whyfor.table.column import level_codes
 from whyfor.table.encoding import refuse_identifier
 
 _FEW_LEVELS = 100
 _AFFORDABLE = 500_000_000
 _BEYOND_CHANCE = 0.01
+_BELOW_CHANCE = 1e-4
 _MOST_SHARES = 10
 _NEVER = 1e-7
+_LOG_ODDS = "the log odds of"
 
 
 def has_many_levels(column: Column) -> bool:
@@ -46,50 +46,53 @@ def adjusted_for(design: Design, columns: Sequence[Column], rows: np.ndarray | s
     return _with_profiles(design, many) if many else design
 
 
-def _with_profiles(design: Design, categories: Sequence[Column]) -> Design:
-    sizes = [column.level_counts() for column in categories]
-    for column, counts in zip(categories, sizes, strict=True):
-        refuse_identifier(column, counts[:-1].sum())
-    codes = [level_codes(column.values, len(column.levels)) for column in categories]
-    causes, width, outcome = _causes(design), design.covariates.width, design.outcome_column.name
-    ends = causes.plus(Covariates.of(np.nan_to_num(design.outcome)[:, None], [outcome]))
-    columns = Blocks.of(
-        lambda rows, *both: side_by_side(*(one.standardised(rows) for one in both)),
-        design.covariates,
-        ends,
-    )
-    fit = seen = LevelFit.of(columns, codes, list(map(len, sizes)), design.weights)
-    if not design.is_complete:
-        seen = LevelFit.of(columns, codes, list(map(len, sizes)), design.weights * design.observed)
-    effects, squares = (part[..., :-1] for part in fit.effects(width))
-    # Net of its causes, so that no model takes their effect for the level's.
-    on_outcome = seen.effects(width + causes.width)[0][:, 0] * ends.scale[-1]
-    shares = fit.means[:, width:-1] * causes.scale + causes.centre
-    freedom = max(len(design) - int(np.count_nonzero(fit.mass)) - width, 1)
+def can_modify(design: Design) -> np.ndarray:
+    """Which covariates an effect may be linear in.
 
-    edges = np.cumsum([0, *map(len, sizes)])
-    for k, (column, counts) in enumerate(zip(categories, sizes, strict=True)):
-        own = slice(edges[k], edges[k + 1])
-        profile = {f"the typical {outcome}": on_outcome[own]}
+    Not a level's typical outcome, which holds the row's own. Nor its log odds, which are farthest
+    out in levels that have one arm, and so show no effect.
+    """
+    labels, sources = design.covariates.labels, design.covariates.sources
+    allowed = np.ones(len(sources), bool)
+    for name in design.encoder.profiled_names:
+        own = [j for j, source in enumerate(sources) if source == name]
+        allowed[own[:1] + [j for j in own if labels[j].startswith(_LOG_ODDS)]] = False
+    return allowed
+
+
+def lacks_shares(design: Design) -> bool:
+    """Whether some category enters by its levels' typical outcomes alone."""
+    return any(design.covariates.sources.count(name) == 1 for name in design.encoder.profiled_names)
+
+
+def _with_profiles(design: Design, categories: Sequence[Column]) -> Design:
+    for column in categories:
+        refuse_identifier(column, column.level_counts()[:-1].sum())
+    levels, causes, width = Levels.of(categories), _causes(design), design.covariates.width
+    known = design.covariates.plus(causes)
+    fit = levels.fit(Blocks.of(lambda rows, own: own.standardised(rows), known), design.weights)
+    effects, squares = fit.effects(width)
+    shares = np.round(fit.means[:, width:] * causes.scale + causes.centre, 12)
+    freedom = max(len(design) - int(np.count_nonzero(fit.mass)) - width, 1)
+    on_outcome = outcome_effects(design, known, levels)
+    for column, codes, own in zip(categories, levels.codes, levels.places, strict=True):
+        profile = {f"the typical {design.outcome_column.name}": on_outcome[own]}
         # If levels differ in treatment by chance alone, one with no treated row is no lack of
         # overlap, and its share would only pass for that.
-        is_even = not design.roles and design.is_complete
+        lacks_an_arm = np.isin(shares[own][fit.mass[own] > 0], (0, 1)).any()
+        is_even = bool(lacks_an_arm) and not design.roles and design.is_complete
         is_even = is_even and _are_even(effects[own], fit.mass[own], squares / freedom, freedom)
         if not is_even:
             profile |= _of_causes(causes, effects[own], shares[own])
         labels = [f"{label} in its {column.name}" for label in profile]
         encoder = Encoder.profiled(column, labels, side_by_side(*profile.values()))
         matrix = encoder.encode([column], every_row(column.values))
-        spare = counts[counts > 0] - 1
-        lost = spare.sum() / np.sum(spare**2 / (spare + 1))
-        # A cluster that holds whole levels sums their residuals anyway.
-        is_nested = design.clusters is not None and not varies_within(design.clusters, codes[k])
-        of_residuals, of_treatment = design.absorbed
+        of_residuals, of_treatment = absorbed(design, codes, is_even)
         design = replace(
             design,
             covariates=design.covariates.plus(Covariates.of(matrix, labels, encoder.sources)),
             encoder=design.encoder + encoder,
-            absorbed=(of_residuals * lost ** (not is_nested), of_treatment * lost**is_even),
+            absorbed=(design.absorbed[0] * of_residuals, design.absorbed[1] * of_treatment),
         )
     return design
 
@@ -109,21 +112,25 @@ def _causes(design: Design) -> Covariates:
 
 
 def _are_even(effects: np.ndarray, mass: np.ndarray, noise: np.ndarray, freedom: int) -> bool:
-    """Whether an F test finds that no column's effects differ between the levels."""
+    """Whether an F test finds that the columns' effects vary between levels just as chance has it.
+
+    They vary less where treatment was shared out within levels, as in pairs.
+    """
     from scipy.special import fdtrc
 
     levels = np.count_nonzero(mass) - 1
     spread = mass @ (effects - mass @ effects / mass.sum()) ** 2 / levels
-    return bool(fdtrc(levels, freedom, spread / np.maximum(noise, 1e-12)).min() > _BEYOND_CHANCE)
+    p_values = fdtrc(levels, freedom, spread / np.maximum(noise, 1e-12))
+    return bool(p_values.min() > _BEYOND_CHANCE and p_values.max() < 1 - _BELOW_CHANCE)
 
 
 def _of_causes(
     causes: Covariates, effects: np.ndarray, shares: np.ndarray
 ) -> dict[str, np.ndarray]:
     profile = {}
-    for name, effect, share in zip(causes.labels, effects.T, shares.T.round(12), strict=True):
+    for name, effect, share in zip(causes.labels, effects.T, shares.T, strict=True):
         profile[f"the typical {name}"] = effect
         if causes.width <= _MOST_SHARES and share.min() >= 0 and share.max() <= 1:
             profile[f"the share of {name}"] = share
-            profile[f"the log odds of {name}"] = np.log((share + _NEVER) / (1 - share + _NEVER))
+            profile[f"{_LOG_ODDS} {name}"] = np.log((share + _NEVER) / (1 - share + _NEVER))
     return profile

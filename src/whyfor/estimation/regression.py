@@ -10,6 +10,7 @@ from whyfor.errors import DataError, OptionError, choose
 from whyfor.estimation.design import Design
 from whyfor.estimation.modifiers import Interactions, choose_modifiers, effect_assumption
 from whyfor.estimation.moments import replicate_least_squares
+from whyfor.estimation.profiles import lacks_shares
 from whyfor.estimation.propensity import population_shares
 from whyfor.estimation.protocol import Fit, Supports
 from whyfor.estimation.replicates import Replicates
@@ -45,7 +46,9 @@ class Regression:
             raise OptionError("form='logistic' needs an outcome that is 0 or 1, or has two levels.")
         # With nothing but arms in the model, both forms give each arm's mean.
         saturated = design.treatment.is_discrete and not design.covariates.width
-        logistic = design.has_binary_outcome and self.form != "linear" and not saturated
+        # A level's typical outcome is net of its share of the treatment on a linear scale only.
+        usual = "linear" if lacks_shares(design) else "logistic"
+        logistic = design.has_binary_outcome and (self.form or usual) != "linear" and not saturated
         modifiers = choose_modifiers(design, self.interactions)
         return RegressionFit(design, target, modifiers, logistic, self.interactions)
 

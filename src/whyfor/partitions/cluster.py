@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
-from whyfor.errors import OptionError
+from whyfor.errors import DataError, OptionError
 from whyfor.runtime import as_worker, progress, serial_blas, thread_count
 
 Value = TypeVar("Value")
@@ -24,14 +24,33 @@ def machine_memory() -> int:
     return int(MEMORY_LIMIT)
 
 
-def workers_memory() -> int | None:
-    """The bytes that the current client's workers may use. None if there is no client."""
+def current_client() -> Any:
     try:
         from distributed import default_client
 
-        workers = default_client().scheduler_info(n_workers=-1)["workers"].values()
+        return default_client()
     except (ImportError, ValueError):
         return None
+
+
+def outcome_of(wait: Callable[..., Value], *arguments: Any) -> Value:
+    """Wait for Dask's work. Dask gives up on a task once several workers have died of it."""
+    try:
+        return wait(*arguments)
+    except Exception as error:
+        if type(error).__name__ != "KilledWorker":
+            raise
+        raise DataError(
+            "Dask workers kept dying on one task, most likely for lack of memory. Give them more, "
+            "or make the partitions, or the Parquet row groups, smaller."
+        ) from error
+
+
+def workers_memory() -> int | None:
+    """The bytes that the current client's workers may use. None if there is no client."""
+    if (client := current_client()) is None:
+        return None
+    workers = client.scheduler_info(n_workers=-1)["workers"].values()
     return sum(worker["memory_limit"] or 0 for worker in workers) or machine_memory()
 
 
@@ -69,7 +88,7 @@ def cluster_map(
     (shared,) = client.scatter([work], broadcast=True, hash=False)
     futures = [client.submit(_call, shared, item, pure=False) for item in items]
     with progress(label, len(futures)) as advance:
-        return [(future.result(), advance())[0] for future in futures]
+        return [(outcome_of(future.result), advance())[0] for future in futures]
 
 
 def _call(work: Callable[[int], Value], item: int) -> Value:

@@ -1,15 +1,18 @@
 """A Dask frame, and passes over its partitions."""
 
+import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any
+from weakref import WeakValueDictionary
 from zlib import crc32
 
 import numpy as np
 
 from whyfor.errors import DataError
-from whyfor.partitions.cluster import machine_memory, workers_memory
+from whyfor.partitions.cluster import current_client, machine_memory, outcome_of, workers_memory
 from whyfor.partitions.plan import Chunks, Deferred, Plan, Program
 from whyfor.runtime import as_worker
 
@@ -18,6 +21,9 @@ CHUNK_ROWS = 1 << 17
 _COMBINED_AT_ONCE = 8
 _SHARE_OF_MEMORY = 0.125
 _FINGERPRINT_ROWS = 16
+# Dask would otherwise join partitions when few columns are read.
+_STABLE_PARTITIONS = {"optimization.tune.active": False}
+_CONFIGURING = threading.Lock()
 
 Combine = Callable[[Any, Any], Any]
 
@@ -29,6 +35,8 @@ class Source:
         from dask.dataframe.utils import make_meta
 
         self.empty, self._frame = make_meta(frame), frame
+        self._given, self._client = frame, current_client()
+        self._kept: WeakValueDictionary[int, Deferred] = WeakValueDictionary()
         # One column is read in every pass, to show that the rows come as they did before.
         self.anchor = next(iter(self.empty.select_dtypes("number").columns), frame.columns[0])
         self._fingerprints: dict[Any, int] = {}
@@ -37,7 +45,7 @@ class Source:
         memory, self._spills = on_workers or machine_memory(), on_workers is not None
         sizes = self._sizes()
         if 8 * sum(sizes) * len(frame.columns) < _SHARE_OF_MEMORY * memory:
-            with _stable_partitions():
+            with _configured(_STABLE_PARTITIONS):
                 self._frame, self._projections = frame.persist(), {}
             sizes = self._sizes()
         self._room = _SHARE_OF_MEMORY * memory / max(sum(sizes), 1)
@@ -58,7 +66,7 @@ class Source:
         """One pass. Terms combine in the order of the rows, so a rerun gives the same bits."""
         import dask
 
-        plan = Plan(term)
+        plan = self._plan(term)
         outputs = self._tasks(plan, combine)
         results = [output[0] for output in outputs]
         while len(results) > 1:
@@ -68,25 +76,35 @@ class Source:
         kept = [[output[k] for output in outputs] for k in range(1, len(plan.kept) + 1)]
         if kept:
             results, kept = dask.persist(results, kept)
-        value, fingerprints = results[0].compute()
+        value, fingerprints = outcome_of(results[0].compute)
         for name, fingerprint in fingerprints.items():
             if self._fingerprints.setdefault(name, fingerprint) != fingerprint:
                 raise _unsteady()
         for array, parts in zip(plan.kept.values(), kept, strict=True):
-            array.stored = parts
+            array.stored, self._kept[id(array)] = parts, array
+        self._client = self._client or current_client()
         return value
 
     def frames(self, term: Deferred, empty: Any) -> Any:
         """A Dask frame, from a term that gives a pandas frame like `empty` for each chunk."""
-        import dask
         import dask.dataframe as dd
 
-        plan = Plan(term)
+        plan = self._plan(term)
         plan.kept.clear()
         parts = [output[0][0] for output in self._tasks(plan, _stacked)]
         # Dask would turn a column of tuples into text.
-        with dask.config.set({"dataframe.convert-string": False}):
+        with _configured({"dataframe.convert-string": False}):
             return dd.from_delayed(parts, meta=empty, verify_meta=False)
+
+    def _plan(self, term: Deferred) -> Plan:
+        """What a client held goes when it closes, and is then computed again from the frame."""
+        with _CONFIGURING:
+            if self._client is not None and self._client.status == "closed":
+                self._client, self._frame, self._projections = None, self._given, {}
+                self._spills = False
+                for array in self._kept.values():
+                    array.stored, array.is_worth_keeping = None, False
+        return Plan(term)
 
     def _tasks(self, plan: Plan, combine: Combine) -> list[Any]:
         import dask
@@ -103,11 +121,11 @@ class Source:
     def _sizes(self) -> tuple[int, ...]:
         import dask
 
-        return dask.compute(*map(dask.delayed(len), self._projected([])))
+        return outcome_of(dask.compute, *map(dask.delayed(len), self._projected([])))
 
     def _projected(self, names: Sequence[Any]) -> list[Any]:
         if (wanted := frozenset([self.anchor, *names])) not in self._projections:
-            with _stable_partitions():
+            with _configured(_STABLE_PARTITIONS):
                 chosen = [name for name in self._frame.columns if name in wanted]
                 self._projections[wanted] = self._frame[chosen].to_delayed()
         return self._projections[wanted]
@@ -120,11 +138,13 @@ class _Box:
         self.content = content
 
 
-def _stable_partitions() -> Any:
-    """Dask would otherwise join partitions when few columns are read."""
+@contextmanager
+def _configured(settings: dict[str, Any]) -> Iterator[None]:
+    """Dask's settings are global, so threads take turns, or one would undo another's."""
     import dask
 
-    return dask.config.set({"optimization.tune.active": False})
+    with _CONFIGURING, dask.config.set(settings):
+        yield
 
 
 def _run(shared: _Box, counts: Chunks, frame: Any, *inputs: Chunks) -> list[Any]:

@@ -95,8 +95,8 @@ def refute(
         raise OptionError(f"refute takes what estimate returns, not {type(effect).__name__}.")
     chosen = resolve_checks(default_checks(effect) if checks is None else checks, simulations)
     generator(seed, "checks")  # Refuses a bad seed, even if no check draws from it.
-    if client is not None and not hasattr(client, "scatter"):
-        raise OptionError(f"client takes a dask.distributed.Client, not {client!r}.")
+    if client is not None and (not hasattr(client, "scatter") or client.status == "closed"):
+        raise OptionError(f"client takes an open dask.distributed.Client, not {client!r}.")
     trial = Trial(FALSE_ALARM_RATE / max(len(chosen), 1), simulations, seed, checks is None, client)
     with serial_blas():
         results = tuple(check.run(effect, trial) for check in chosen)

@@ -82,9 +82,9 @@ def with_dose(design: Design, curved: bool) -> Design:
     return replace(design, treatment=Treatment.of(columns, curved))
 
 
-def design_for(estimand: Estimand, effect: Effect) -> Design:
-    """The effect's own rows, in the same order, with the columns that another estimand needs."""
-    design = effect.study.design
+def design_for(estimand: Estimand, effect: Effect, design: Design | None = None) -> Design:
+    """The effect's design, or a changed one, with the columns that another estimand needs."""
+    design = effect.study.design if design is None else design
 
     def read(names: Sequence[str]) -> tuple[Column, ...]:
         columns = tuple(take_columns(list(map(effect.table.column, names)), design.rows))

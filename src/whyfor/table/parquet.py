@@ -1,8 +1,8 @@
 """Parquet files and folders, read whole or as the partitions of a Dask frame."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -35,12 +35,23 @@ def read_partitions(path: Path, na: Sequence[str], categories: Sequence[str]) ->
 
     whole = _collected(path, _scan(path).head(0))
     declared = declare(whole, na, categories)
-    codes = list(match_names(categories, whole.columns).values())
+    codes = {
+        name: _codes(path, name, na) for name in match_names(categories, whole.columns).values()
+    }
     pieces = [piece for file in _files(path) for piece in _pieces(file.resolve())]
     options = {"schema": whole.schema if path.is_dir() else None, "na": na, "codes": codes}
     return dd.from_map(
         _read_piece, pieces, meta=declared.to_pandas(), enforce_metadata=False, **options
     )
+
+
+def _codes(path: Path, name: str, na: Sequence[str]) -> tuple[pl.Series, pl.Series]:
+    """A column's distinct values as text, and their labels, which depend on all of them."""
+    distinct = _collected(
+        path, _scan(path).select(pl.selectors.by_name(name)).unique(), "streaming"
+    )
+    labels = declare(distinct, na, [name])
+    return distinct[name].cast(pl.String), labels[name].cast(pl.String)
 
 
 def _pieces(file: Path) -> Iterator[tuple[Path, int, int]]:
@@ -65,7 +76,7 @@ def _read_piece(
     piece: tuple[Path, int, int],
     schema: pl.Schema | None,
     na: Sequence[str],
-    codes: Sequence[str],
+    codes: Mapping[str, tuple[pl.Series, pl.Series]],
     columns: Sequence[str] | None = None,
 ) -> Any:
     """Dask passes the `columns` that it needs. A folder's `schema` types its name=value parts."""
@@ -74,7 +85,12 @@ def _read_piece(
     hive = schema and {key: schema[key] for key in keys if key in schema}
     scan = pl.scan_parquet(file, glob=False, hive_partitioning=bool(hive), hive_schema=hive or None)
     rows = _collected(file, scan.slice(start, count).select(columns or pl.all()))
-    return declare(rows, na, [name for name in codes if name in rows]).to_pandas()
+    coded = (
+        rows[name].cast(pl.String).replace_strict(*codes[name]).cast(pl.Categorical)
+        for name in codes
+        if name in rows
+    )
+    return declare(rows, na, ()).with_columns(coded).to_pandas()
 
 
 def _files(path: Path) -> list[Path]:
@@ -99,8 +115,10 @@ def _scan(path: Path) -> pl.LazyFrame:
     return pl.scan_parquet(_files(path), glob=False, hive_partitioning=path.is_dir())
 
 
-def _collected(path: Path, query: pl.LazyFrame) -> pl.DataFrame:
+def _collected(
+    path: Path, query: pl.LazyFrame, engine: Literal["auto", "streaming"] = "auto"
+) -> pl.DataFrame:
     try:
-        return query.collect()
+        return query.collect(engine=engine)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise unreadable(path, "Parquet", error) from None

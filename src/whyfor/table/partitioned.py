@@ -1,6 +1,7 @@
 """A table whose rows stay in the partitions of a Dask frame."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,7 +24,8 @@ class PartitionedTable(Table):
     """Its columns' values are `Partitioned`. Small results come back as pandas frames."""
 
     _source: Source
-    _columns: dict[str, Column] = field(default_factory=dict)
+    _columns: dict[tuple[str, Any], Column] = field(default_factory=dict)
+    """By name and key, since copies of the table that spell names otherwise share it."""
 
     is_partitioned = True
 
@@ -39,11 +41,11 @@ class PartitionedTable(Table):
 
     def column(self, name: str | int) -> Column:
         key = self._key(name := str(name))
-        if name not in self._columns:
+        if (name, key) not in self._columns:
             series = Partitioned.column(self._source, key)
             decode = _labelled if holds_labels(self._frame.get_column(key)) else _plain
-            self._columns[name] = decode(name, series)
-        return self._columns[name]
+            self._columns[name, key] = decode(name, series)
+        return self._columns[name, key]
 
     def map(self, work: Callable[..., Any], empty: Any, *arrays: Any) -> Any:
         """A Dask frame, with this one's index, of what `work(*arrays)` gives for each chunk.
@@ -64,14 +66,22 @@ def _column(name: str, series: Any) -> Column:
 
 
 def _plain(name: str, series: Partitioned) -> Column:
-    column = _column(name, series.empty)
+    column, declared = _column(name, series.empty), series.empty.dtype
 
     def decode(chunk: Any) -> np.ndarray:
-        if chunk.dtype == object:
+        is_whole = chunk.dtype.kind in "iu"
+        if chunk.dtype != declared and column.kind != "date" and chunk.dtype.kind not in "mM":
             # A partition with gaps can hold objects where the frame's own type says otherwise.
-            chunk = chunk.astype("boolean" if column.levels else float)
-        values = _column(name, chunk).values
-        if chunk.dtype.kind in "iu" and (np.abs(values) > _EXACT_IN_FLOATS).any():
+            with suppress(TypeError, ValueError):
+                chunk = chunk.astype("boolean" if column.levels else "Float64")
+        found = _column(name, chunk)
+        values = found.values
+        if (found.kind, found.levels) != (column.kind, column.levels) and not found.missing.all():
+            raise DataError(
+                f"Column {name!r} is {declared} by the Dask frame's own types, but a partition "
+                "holds something else. Give it one type in every partition."
+            )
+        if is_whole and (np.abs(values) > _EXACT_IN_FLOATS).any():
             raise DataError(
                 f"Column {name!r} holds integers too large to tell apart as numbers. Make it text "
                 "if they are codes, or else float."
