@@ -36,7 +36,7 @@ def read(
     1.234, `day_first` dates such as 01/02/2024, and `footer` how many rows at the end are not
     data. `na` are more spellings of a missing value, and `categories` columns of codes.
     """
-    from whyfor.table import cells, layout, parquet, sources
+    from whyfor.table import cells, layout, margins, parquet, sources
 
     if not isinstance(path, str | PathLike):
         raise OptionError(f"read takes the path of a file, not {type(path).__name__}.")
@@ -77,7 +77,7 @@ def read(
     frame = cells.declare(frame, _texts(na), _texts(categories))
     asked = [name for name in frame.columns if fold(name) in wanted]
     frame = cells.interpret(frame, conventions, asked if wanted else None)
-    frame = frame if footer is not None else layout.without_totals(frame, summary, path)
+    frame = frame if footer is not None else margins.without_totals(frame, summary, path)
     return frame if na is None else cells.declare(frame, _texts(na), [])
 
 
