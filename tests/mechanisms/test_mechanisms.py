@@ -180,3 +180,13 @@ def test_checks_pass_a_right_model_and_refute_wrong_ones(model):
 def test_bad_input_is_named(model, use, message):
     with pytest.raises(wf.Error, match=message):
         use(model)
+
+
+def test_many_rows_at_once_get_what_few_do(model):
+    mechanism, random = model.mechanisms["bend"], np.random.default_rng(0)
+    shares, x = np.r_[0, 1, random.random(300_000)], random.normal(size=300_002)
+    whole = mechanism.evaluate([x], mechanism.noise_at(shares))
+    for rows in (slice(5000), slice(-5000, None)):
+        assert np.array_equal(
+            whole[rows], mechanism.evaluate([x[rows]], mechanism.noise_at(shares[rows]))
+        )

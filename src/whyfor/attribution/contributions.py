@@ -121,7 +121,7 @@ class Anomalies(_Parts):
     typical: float
     table: Table
     unusual: np.ndarray
-    """Rows by names: whether the node's own noise is one that was hardly ever seen."""
+    """Rows by names: whether the node's value is among the rarest that its parents give."""
 
     @property
     def total(self) -> np.ndarray:
@@ -133,11 +133,11 @@ class Anomalies(_Parts):
 
         A node whose noise is unusual goes before ordinary ones, if its part is half as large.
         """
-        return self._tops(slice(None))
+        return [self.names[place] for place in self._tops(slice(None)).tolist()]
 
-    def _tops(self, rows: slice) -> list[str]:
+    def _tops(self, rows: slice) -> np.ndarray:
         toward = np.where(self.total[rows, None] >= 0, self.parts[rows], -self.parts[rows])
-        return [self.names[place] for place in (toward * (1 + self.unusual[rows])).argmax(axis=1)]
+        return (toward * (1 + self.unusual[rows])).argmax(axis=1)
 
     @property
     def frame(self) -> Any:
@@ -158,15 +158,15 @@ class Anomalies(_Parts):
             summary += f" That is unusually far for {listing(unusual)}."
         title, [top] = f"Why is {self.node} {number(value)}?", self._tops(slice(place, place + 1))
         found = self.names, self.parts[place], self.std_errors[place], self.notes
-        return Contributions(*found, title, summary, total, leader=top)
+        return Contributions(*found, title, summary, total, leader=self.names[top])
 
     def leaders(self) -> list[tuple[str, int, float]]:
         """Each node that leads in some rows, how many they are, and its mean part in them."""
-        top = np.array(self.top)
-        found = [
-            (n, int(np.sum(top == n)), float(self[n][top == n].mean())) for n in np.unique(top)
-        ]
-        return sorted(((str(n), count, mean) for n, count, mean in found), key=lambda one: -one[1])
+        places = self._tops(slice(None))
+        counts = np.bincount(places)
+        sums = np.bincount(places, self.parts[np.arange(len(places)), places])
+        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        return [(self.names[j], int(counts[j]), float(sums[j] / counts[j])) for j in order]
 
     def blocks(self) -> list[Block]:
         if len(self.observed) == 1:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from whyfor.cli.case_table import serialised
 from whyfor.cli.inputs import FileOptions, Several, load_graph
 from whyfor.cli.output import show
+from whyfor.cli.scale import opened
 from whyfor.errors import OptionError
 from whyfor.files import output_path, write_whole
 
@@ -33,6 +34,7 @@ def why(
     weights: str | None = None,
     counts: str | None = None,
     missing: str | None = None,
+    scheduler: str | None = None,
     seed: int = 0,
     json: bool = False,
     file: FileOptions | None = None,
@@ -64,11 +66,13 @@ def why(
         weights: A column of sampling weights.
         counts: A column that says how many cases each row stands for.
         missing: drop fits on complete rows only.
+        scheduler: A Dask scheduler's address, or local, to sum up yes-or-no cases in partitions.
         seed: Sets the draws behind the intervals.
         json: Print JSON, and nothing else.
     """
     from whyfor import attribution
     from whyfor.scm import SCM
+    from whyfor.table.parquet import is_parquet
 
     if (graph is None) == (order is None):
         raise OptionError("Give either --graph or --order.")
@@ -91,56 +95,62 @@ def why(
         drawing.check_destination(report, inputs)
     structure: Any = order if graph is None else load_graph(graph)
     named = [*(order or structure.observed), outcome, *filter(None, (by, weights, counts))]
-    frame = (file := file or FileOptions()).read(data, named)
-    if case is not None and not 1 <= case <= len(frame):
-        raise OptionError(f"--case must be a row from 1 to {len(frame):,}, not {case}.")
     fit: Any = {"weights": weights, "counts": counts, "missing": missing, "seed": seed}
     fit |= {"threshold": _thresholds(threshold), "mechanisms": _mechanisms(mechanism)}
-    cases = None if case is None else frame.slice(case - 1, 1)
-    found: Any
-    if rows is not None or after is not None or _is_number(frame, outcome, fit["threshold"]):
-        from whyfor.cli.root_causes import RootCauses
-
-        if (size, causes, min_gain, monotone) != (1, None, 0.0, "test"):
+    with opened(data, named, file := file or FileOptions(), scheduler) as (frame, client):
+        if client is not None and (
+            not is_parquet(data.expanduser()) or any((case is not None, rows, after, out))
+        ):
             raise OptionError(
-                "--size, --causes, --min-gain and --monotone are for the causes of yes-or-no "
-                "cases. Leave them out, or split the outcome with --threshold."
+                "On Dask, why sums up the yes-or-no cases of a Parquet file or folder. Other files, "
+                "--case, --rows, --after and --out need the rows in memory."
             )
-        if (by is not None and after is None) or (out is not None and rows is None):
-            raise OptionError("For a number, --by goes with --after, and --out with --rows.")
-        if case is not None:
-            # An extreme row would bend the fit toward itself.
-            frame = frame.slice(0, case - 1).vstack(frame.slice(case))
-        cases = cases if rows is None else file.read(rows, named)
-        later = None if after is None else file.read(after, named)
-        model = SCM.fit(structure, frame, **fit)
-        found = RootCauses.of(model, outcome, cases, later, by, missing)
-        if chart is not None:
-            picture = next(iter(drawing.figures(found.drawn).values()))
-            drawing.Chart(picture.figure).save(chart, inputs)
-        explained = None if out is None else (cases, found.found.frame.rename("part_{}".format))
-    else:
-        model = SCM.fit(structure, frame, **fit)
-        options: Any = {"size": size, "causes": causes, "min_gain": min_gain}
-        options["monotone"] = False if monotone == "no" else monotone
-        if case is None:
-            found = attribution.explain(model, outcome, frame, by=by, **options)
+        if case is not None and not 1 <= case <= len(frame):
+            raise OptionError(f"--case must be a row from 1 to {len(frame):,}, not {case}.")
+        cases = None if case is None else frame.slice(case - 1, 1)
+        found: Any
+        if rows or after or (client is None and _is_number(frame, outcome, fit["threshold"])):
+            from whyfor.cli.root_causes import RootCauses
+
+            if (size, causes, min_gain, monotone) != (1, None, 0.0, "test"):
+                raise OptionError(
+                    "--size, --causes, --min-gain and --monotone are for the causes of yes-or-no "
+                    "cases. Leave them out, or split the outcome with --threshold."
+                )
+            if (by is not None and after is None) or (out is not None and rows is None):
+                raise OptionError("For a number, --by goes with --after, and --out with --rows.")
+            if case is not None:
+                # An extreme row would bend the fit toward itself.
+                frame = frame.slice(0, case - 1).vstack(frame.slice(case))
+            cases = cases if rows is None else file.read(rows, named)
+            later = None if after is None else file.read(after, named)
+            model = SCM.fit(structure, frame, **fit)
+            found = RootCauses.of(model, outcome, cases, later, by, missing)
+            if chart is not None:
+                picture = next(iter(drawing.figures(found.drawn).values()))
+                drawing.Chart(picture.figure).save(chart, inputs)
+            explained = None if out is None else (cases, found.found.frame.rename("part_{}".format))
         else:
-            found = attribution.explain_case(model, outcome, cases, **options)
-        if chart is not None:
-            draw: Any = drawing.population_chart if case is None else drawing.case_chart
-            draw(found).save(chart, inputs)
-        explained = None if out is None else (frame, found.frame)
-    if report is not None:
-        drawing.save(report, found, model.graph, inputs=inputs)
-    if out is not None and explained is not None:
-        write_whole(out, serialised(*explained, out.suffix.lower()), inputs)
-    show(found, json)
+            model = SCM.fit(structure, frame, **fit)
+            options: Any = {"size": size, "causes": causes, "min_gain": min_gain}
+            options["monotone"] = False if monotone == "no" else monotone
+            if case is None:
+                found = attribution.explain(model, outcome, frame, by=by, **options)
+            else:
+                found = attribution.explain_case(model, outcome, cases, **options)
+            if chart is not None:
+                draw: Any = drawing.population_chart if case is None else drawing.case_chart
+                draw(found).save(chart, inputs)
+            explained = None if out is None else (frame, found.frame)
+        if report is not None:
+            drawing.save(report, found, model.graph, inputs=inputs)
+        if out is not None and explained is not None:
+            write_whole(out, serialised(*explained, out.suffix.lower()), inputs)
+        show(found, json)
 
 
 def _is_number(frame: Any, outcome: str, threshold: Any) -> bool:
     """Whether the outcome holds more than two numbers, and no threshold splits it."""
-    from whyfor.partitions import total
     from whyfor.scm.variables import Extent
     from whyfor.table import as_table, match_names
 
@@ -151,7 +161,7 @@ def _is_number(frame: Any, outcome: str, threshold: Any) -> bool:
     if is_split or column.kind == "category" or column.missing.all():
         return False
     known = column.values[~column.missing]
-    return total(Extent.of, known, known * 0).is_graded
+    return Extent.of(known, 0 * known).is_graded
 
 
 def _mechanisms(words: list[str] | None) -> dict[str, str] | None:

@@ -8,6 +8,7 @@ from whyfor.attribution.one_case import Reason
 from whyfor.attribution.summary import Share, Summary
 from whyfor.errors import DataError
 from whyfor.report.chart import ACCENT, INK, MUTED, Chart, label
+from whyfor.report.root_causes import name_rows
 
 _MOST_BARS = 12
 _MOST_PANELS = 12
@@ -20,7 +21,7 @@ def case_chart(case: Case) -> Chart:
     reasons = case.reasons[:_MOST_BARS]
     chart = Chart.blank(7.5, 1.7 + _INCHES_A_BAR * max(len(reasons), 1))
     axes = chart.figure.subplots()
-    _name_rows(axes, [reason.causes for reason in reasons], len(case.reasons))
+    name_rows(axes, [reason.causes for reason in reasons], len(case.reasons))
     _draw_chances(axes, reasons, case.assumed)
     axes.set_xlabel(_AXIS)
     return _finished(chart, case.title, axes)
@@ -39,7 +40,7 @@ def population_chart(found: Explanation | Summary) -> Chart:
     )
     for (counts, chances), (segment, shares) in zip(panels, groups.items(), strict=True):
         shown = shares[:_MOST_BARS]
-        _name_rows(counts, [share.causes for share in shown], len(shares))
+        name_rows(counts, [share.causes for share in shown], len(shares))
         bars = counts.barh(range(len(shown)), [100 * s.share for s in shown], 0.6, color=ACCENT)
         counts.bar_label(bars, [f"{share.cases:,}" for share in shown], padding=3, color=INK)
         counts.margins(x=0.18)
@@ -49,15 +50,6 @@ def population_chart(found: Explanation | Summary) -> Chart:
     counts.set_xlabel("Cases with this best set, %")
     chances.set_xlabel(_AXIS)
     return _finished(chart, summary.title, chances)
-
-
-def _name_rows(axes: Any, names: Sequence[str], total: int) -> None:
-    axes.set_yticks(range(len(names)), [label(name) for name in names])
-    axes.set_ylim(max(len(names), 1) - 0.4, -0.6)
-    if total > len(names):
-        axes.set_ylabel(f"First {len(names)} of {total:,}")
-    if not names:
-        axes.text(0.5, 0.5, "No cause found", ha="center", transform=axes.transAxes)
 
 
 def _draw_chances(axes: Any, rows: Sequence[Reason | Share], assumed: bool) -> None:

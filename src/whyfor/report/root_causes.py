@@ -1,5 +1,6 @@
 """Charts of how a number splits among the nodes of a model."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from whyfor.attribution import Anomalies, Contributions
@@ -22,19 +23,22 @@ def draw_parts(found: Contributions, axes: "Axes") -> None:
     lows, highs = zip(*map(found.interval, names), strict=True)
     axes.hlines(range(len(names)), lows, highs, color=INK)
     axes.axvline(0, color=INK, linewidth=0.8)
-    _name_rows(axes, names, len(found), label(found.title, 70))
+    name_rows(axes, names, len(found))
+    axes.set_xlabel(label(found.title, 70))
 
 
 def draw_leaders(found: Anomalies, axes: "Axes") -> None:
     leaders = found.leaders()
     names, counts, _ = zip(*leaders[:_MOST_BARS], strict=True)
     axes.barh(range(len(names)), counts, 0.6, color=BLUE)
-    _name_rows(axes, list(names), len(leaders), "Rows in which it is the likeliest root cause")
+    name_rows(axes, names, len(leaders))
+    axes.set_xlabel("Rows in which it is the likeliest root cause")
 
 
-def _name_rows(axes: "Axes", names: list[str], total: int, caption: str) -> None:
+def name_rows(axes: "Axes", names: Sequence[str], total: int) -> None:
     axes.set_yticks(range(len(names)), [label(name) for name in names])
-    axes.set_ylim(len(names) - 0.4, -0.6)
-    axes.set_xlabel(caption)
+    axes.set_ylim(max(len(names), 1) - 0.4, -0.6)
     if total > len(names):
         axes.set_ylabel(f"Largest {len(names)} of {total:,}")
+    if not names:
+        axes.text(0.5, 0.5, "No cause found", ha="center", transform=axes.transAxes)

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from whyfor.runtime import parallel_map
 from whyfor.scm.family import Family
 from whyfor.scm.stairs import Stairs, Term, on_some
 from whyfor.stats.blocks import Blocks, row_slices
@@ -13,6 +14,7 @@ from whyfor.stats.shrinkage import UNPENALISED
 
 SHAPES = ("linear", "curved", "interacting")
 _KNOT_SAMPLE = 5_000
+_ROWS_AT_ONCE = 1 << 17
 _MOST_KNOTS = 240
 _MOST_PRODUCTS = 100
 _FEW_LEVELS = 12
@@ -223,6 +225,11 @@ class Surface:
         return [one.term(self.own(j), veers[j]) for j, one in enumerate(inputs)]
 
     def __call__(self, parents: Sequence[np.ndarray], rows: int) -> np.ndarray:
+        if rows > 2 * _ROWS_AT_ONCE and not isinstance(parents, Stairs):
+            parts = row_slices(rows, 1, _ROWS_AT_ONCE)
+            return np.concatenate(
+                parallel_map(lambda r: self([x[r] for x in parents], r.stop - r.start), parts)
+            )
         total, basis = np.full(rows, self.coefficients[0]), self.basis
         if isinstance(parents, Stairs):
             parents.add(self._terms, total)

@@ -7,6 +7,7 @@ import numpy as np
 
 from whyfor.scm.basis import Surface
 from whyfor.scm.corrections import Correction, Spread, boost
+from whyfor.scm.discrete import bins_of
 from whyfor.scm.family import Family
 from whyfor.scm.surfaces import fit_surface
 from whyfor.scm.variables import Number
@@ -80,7 +81,7 @@ class Additive:
         return centre if self.correction is None else centre + self.correction(parents)
 
     def noise_at(self, shares: np.ndarray) -> np.ndarray:
-        return self.stretch * self.residuals[self.shares[:-1].searchsorted(shares)]
+        return self.stretch * self.residuals[bins_of(shares, self.shares)]
 
     def sample_noise(self, rows: int, random: np.random.Generator) -> np.ndarray:
         return self.noise_at(random.random(rows))

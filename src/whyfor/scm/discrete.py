@@ -12,9 +12,24 @@ from whyfor.scm.links import mean_of
 from whyfor.scm.surfaces import fit_surface
 from whyfor.stats.logistic import expit
 
+_GRID = 1 << 16
 _LEAST_CHANCE = 1e-9
 _NEARLY_POISSON = 1e7
 _FURTHEST_SCORE = 37.0
+
+
+def bins_of(shares: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Where each share falls among running chances. Of many, most are read off a fine grid."""
+    if len(shares) < _GRID:
+        return ends[:-1].searchsorted(shares)
+    grid, cells = (
+        ends[:-1].searchsorted(np.arange(_GRID + 2) / _GRID),
+        (shares * _GRID).astype(np.intp),
+    )
+    bins = np.where(grid[:-1] == grid[1:], grid[:-1], -1)[cells]
+    unsure = np.flatnonzero(bins < 0)
+    bins[unsure] = ends[:-1].searchsorted(shares[unsure])
+    return bins
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +53,7 @@ class Observed:
         return replace(self, chances=random.dirichlet(self.rows * self.chances))
 
     def noise_at(self, shares: np.ndarray) -> np.ndarray:
-        return self.values[self.chances[:-1].cumsum().searchsorted(shares)]
+        return self.values[bins_of(shares, self.chances.cumsum())]
 
     def sample_noise(self, rows: int, random: np.random.Generator) -> np.ndarray:
         return self.noise_at(random.random(rows))
