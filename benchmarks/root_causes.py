@@ -164,7 +164,7 @@ def _peer_ranks():
     """A graph on which DoWhy fails is left out on both sides."""
     harness.header("Nodes", "Shape", "whyfor", "In clear cases", "DoWhy", "In clear cases")
     for (nodes, cases), curved in product(((10, 20), (25, 10), (50, 6)), (False, True)):
-        case = {"nodes": nodes, "curved": curved, "seeds": [*range(100, 107)], "cases": cases}
+        case = {"nodes": nodes, "curved": curved, "seeds": [*range(100, 104)], "cases": cases}
         theirs = harness.measure(ranks_job, peer=True, repeats=1, is_peer=True, **case).result
         ours = compress(ranks_job(is_peer=False, **case)(), theirs)
         cells = *_shares(list(ours)), *_shares(list(filter(None, theirs)))

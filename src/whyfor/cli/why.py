@@ -102,8 +102,8 @@ def why(
             not is_parquet(data.expanduser()) or any((case is not None, rows, after, out))
         ):
             raise OptionError(
-                "On Dask, why sums up the yes-or-no cases of a Parquet file or folder. Other files, "
-                "--case, --rows, --after and --out need the rows in memory."
+                "On Dask, why sums up the yes-or-no cases of a Parquet file or folder. Other "
+                "files, --case, --rows, --after and --out need the rows in memory."
             )
         if case is not None and not 1 <= case <= len(frame):
             raise OptionError(f"--case must be a row from 1 to {len(frame):,}, not {case}.")
