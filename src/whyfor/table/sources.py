@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -33,24 +34,24 @@ def from_text(path: Path, encoding: str | None, separator: str | None, wanted: s
     separator = separator or sniff_separator(top, lambda cell: fold(cell) in wanted)
     lines = io.StringIO(top, newline="\n").readlines()
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
-    try:
-        rows, ends = [], []
+    rows, ends = [], []
+    # A cell too long for this reader is no part of a header.
+    with suppress(csv.Error):
         for row in islice(reader, _HEADER_ROWS):
             rows.append(row)
             ends.append(reader.line_num)
-        position = find_header(rows, wanted)[1]
-        if position is None:
-            raise DataError(f"{path} is empty.")
-        header, start = rows[position], len("".join(lines[: ends[position]]).encode())
-        # Spare columns catch rows with too many cells, which would otherwise shift silently.
-        numbered = separator.join(map(str, range(len(header) + _SPARE_COLUMNS))) + "\n"
+    position = find_header(rows, wanted)[1]
+    if position is None:
+        raise DataError(f"{path} {'does not hold a table' if top.strip() else 'is empty'}.")
+    header, start = rows[position], len("".join(lines[: ends[position]]).encode())
+    # Spare columns catch rows with too many cells, which would otherwise shift silently.
+    numbered = separator.join(map(str, range(len(header) + _SPARE_COLUMNS))) + "\n"
+    body = b"".join([numbered.encode(), memoryview(content)[start:]])
+    try:
         cells = pl.read_csv(
-            b"".join([numbered.encode(), memoryview(content)[start:]]),
-            separator=separator,
-            infer_schema=False,
-            truncate_ragged_lines=True,
+            body, separator=separator, infer_schema=False, truncate_ragged_lines=True
         )
-    except (csv.Error, pl.exceptions.PolarsError):
+    except pl.exceptions.PolarsError:
         raise DataError(f"Cannot read {path}: {_fault(content, separator)}") from None
     return Grid(path, header, cells, separator)
 
