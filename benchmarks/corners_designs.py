@@ -118,7 +118,7 @@ def adapter(library, call, name, **shape):
     module, data = import_module(library), table(**shape).copy()
     causes = list(data.columns[:-2])
     data["z"] = (data.t + data.x5 + data.x6 > 1.5).astype(int)
-    data["t"] = data.t.astype(bool)
+    data["t"] = data.t.astype(int if name == "add_unobserved_common_cause" else bool)
 
     def build():
         instruments = ["z"] if name.startswith("iv") else None

@@ -23,6 +23,7 @@ class Group:
     outcomes: np.ndarray
     """One row for each outcome, one column for each member."""
     weights: np.ndarray
+    """Without covariates, each outcome may have its own row."""
     covariates: np.ndarray | None
     """One row for each member, starting with a constant."""
 
@@ -38,9 +39,9 @@ class Gap:
 
 
 def gap(own: Group, other: Group) -> Gap:
-    own_weights = own.weights / own.weights.sum()
+    own_weights = own.weights / own.weights.sum(axis=-1, keepdims=True)
     if own.covariates is None or other.covariates is None:
-        weights = other.weights / other.weights.sum()
+        weights = other.weights / other.weights.sum(axis=-1, keepdims=True)
         own_mean, own_influence = _mean(own.outcomes, own_weights)
         other_mean, other_influence = _mean(other.outcomes, weights, -1)
         return Gap(own_mean - other_mean, own_influence, other_influence, weights)
@@ -80,7 +81,7 @@ def gap(own: Group, other: Group) -> Gap:
 
 
 def _mean(values: np.ndarray, weights: np.ndarray, sign: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    means = values @ weights
+    means = values @ weights if weights.ndim == 1 else np.vecdot(values, weights)
     influence = values - means[:, None]
     influence *= sign * weights
     return means, influence

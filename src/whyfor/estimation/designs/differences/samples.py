@@ -29,9 +29,9 @@ class Comparison:
     cells: np.ndarray
     values: np.ndarray
     parts: list[Part]
-    treated: float
+    treated: float | np.ndarray
     """The effective number of independent clusters among the treated."""
-    untreated: float
+    untreated: float | np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +91,10 @@ class Sample(ABC):
             else:
                 totals[row] += np.bincount(self.clusters[members], own, self.cluster_count)
 
-    def count(self, members: Members, weights: np.ndarray) -> float:
-        """The effective number of clusters among weighted members."""
+    def count(self, members: Members, weights: np.ndarray) -> Any:
+        """The effective number of clusters among weighted members, for each row of weights."""
+        if weights.ndim > 1:
+            return np.array([self.count(members, row) for row in weights])
         if self.clusters is not None:
             weights = np.bincount(self.clusters[members], weights)
         return effective_rows(weights)
@@ -121,6 +123,11 @@ class UnitSample(Sample):
         seen = ~np.isnan(self.outcomes)
         return None if seen.all() else seen
 
+    @property
+    def _is_cellwise(self) -> bool:
+        """With gaps, each comparison has its own units, and so its own models."""
+        return self._seen is not None and self.covariates is not None
+
     def sizes(self, start: int) -> np.ndarray:
         base = self.outcomes[start - 1 - self.anticipation, self.cohort(start)]
         return super().sizes(start) * ~np.isnan(base)
@@ -140,7 +147,7 @@ class UnitSample(Sample):
         earliest = self.earliest_control(np.maximum(periods, bases))
         alike: dict[tuple[Any, ...], list[int]] = {}
         for cell, key in enumerate(zip(earliest.tolist(), recorded.tolist(), strict=True)):
-            alike.setdefault((*key, self._seen is not None and cell), []).append(cell)
+            alike.setdefault((*key, self._is_cellwise and cell), []).append(cell)
         for (first, period, _), listed in alike.items():
             cells = np.array(listed)
             at = periods[cells], bases[cells], period
@@ -157,6 +164,10 @@ class UnitSample(Sample):
         outcomes = self.outcomes[:, members]
         changes = outcomes[periods]
         changes -= outcomes[bases[:1] if (bases == bases[0]).all() else bases]
+        if self._seen is not None and not self._is_cellwise:
+            gaps = np.isnan(changes)
+            changes[gaps] = 0
+            return members, Group(changes, self.weights[members] * ~gaps, None)
         if self._seen is not None:
             seen = np.flatnonzero(~np.isnan(changes[0]))
             members, changes = np.arange(len(self.starts))[members][seen], changes[:, seen]

@@ -78,7 +78,7 @@ def summarise(sample: Sample, plan: Plan) -> Summary:
             try:
                 for found in sample.compare(start, cells.periods[own], cells.bases[own]):
                     effects[own[found.cells]] = found.values
-                    counts[:, found.cells] = [[found.treated], [found.untreated]]
+                    counts[0, found.cells], counts[1, found.cells] = found.treated, found.untreated
                     parts += [_scaled(part, shares[own], places) for part in found.parts]
             except DataError as error:
                 raise IncomparableCohort(start, error) from None
