@@ -194,7 +194,10 @@ class _ExternalFit(Fit):
         if self._settings.over is None:
             rows = self._target.population.members(design.treatment.arms)
             return design.covariates.matrix[:, self.columns][rows], design.weights[rows]
-        table, encoder = as_table(self._settings.over), design.encoder.only(self._names)
+        table, encoder = (
+            as_table(self._settings.over, names=self._names),
+            design.encoder.only(self._names),
+        )
         given = encoder.encode([table.column(n) for n in encoder.names], np.arange(len(table)))
         modifiers = np.tile(design.covariates.centre[self.columns], (len(table), 1))
         modifiers[:, : given.shape[1]] = given

@@ -1,13 +1,14 @@
 """The forest's inner loops. A tree is a table of nodes, in which siblings stand side by side."""
 
 import numpy as np
-from numba import njit
+
+from whyfor.stats.compiled import kernel
 
 LEAF = -1
 _SMALLEST_SHARE = 0.02
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def grow(
     bins: np.ndarray, terms: np.ndarray, rows: np.ndarray, tried: int, leaf: int, seed: int
 ) -> np.ndarray:
@@ -71,7 +72,7 @@ def grow(
     return nodes[:count].copy()
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def leaves(nodes: np.ndarray, bins: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The leaf of each row. Rows step down together, so that no step waits for the last."""
     reached, moving, count = np.zeros(len(rows), np.int32), np.arange(len(rows)), len(rows)
@@ -87,7 +88,7 @@ def leaves(nodes: np.ndarray, bins: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return reached
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def fill(nodes: np.ndarray, bins: np.ndarray, terms: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Each node's mean terms over these rows. An empty node has its parent's."""
     sums, reached = np.zeros((len(nodes), 3)), leaves(nodes, bins, rows)
@@ -107,7 +108,7 @@ def fill(nodes: np.ndarray, bins: np.ndarray, terms: np.ndarray, rows: np.ndarra
     return means
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def add_bag(
     nodes: np.ndarray,
     means: np.ndarray,

@@ -12,6 +12,7 @@ import numpy as np
 
 from whyfor.estimation.design import Design
 from whyfor.estimation.formula.tables import Evaluation
+from whyfor.estimation.matching.matches import cells_of
 from whyfor.estimation.overlap import Support
 from whyfor.estimation.protocol import Fit
 from whyfor.estimation.roles import require_variation, treatment_columns
@@ -32,12 +33,9 @@ def level_codes(column: Column) -> np.ndarray | None:
 
 def _few_rows_as_codes(matrix: np.ndarray, most: int) -> np.ndarray | None:
     most = min(most, len(matrix) // 2)
-    if len(np.unique(matrix[:1000], axis=0)) > most:
+    if len(cells_of(matrix[:1000])[1]) > most:
         return None
-    codes = np.zeros(len(matrix), np.intp)
-    for column in matrix.T:
-        own = np.unique(column, return_inverse=True)[1]
-        codes = np.unique(codes * (own.max() + 1) + own, return_inverse=True)[1]
+    codes = cells_of(matrix)[0]
     return codes if codes.max() < most else None
 
 

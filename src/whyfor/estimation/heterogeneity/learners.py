@@ -4,7 +4,6 @@ Each gives its own effect for each row. Their plain averages would carry the mod
 no valid interval, so the average effect is always the doubly robust one, on the same models.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -36,7 +35,7 @@ _MIXING_ROWS = 20_000
 
 
 @dataclass(frozen=True)
-class RowLearner(CrossFitted, ABC):
+class RowLearner(CrossFitted):
     """From 20,000 rows up, `merge_folds` joins the folds into two, which is as good and faster."""
 
     merge_folds: bool = True
@@ -70,8 +69,9 @@ class RowLearner(CrossFitted, ABC):
         task = design.task(design.outcome_column.name, design.outcome, treatment=design.treatment)
         return cross_fit(self.outcome_model, task)
 
-    @abstractmethod
-    def row_effects(self, signals: Signals) -> RowEffects: ...
+    def row_effects(self, signals: Signals) -> RowEffects:
+        """Unless a learner has a second stage, the outcome model's difference."""
+        return self._averaged(signals, signals.plug_in)
 
     def _averaged(self, signals: Signals, whole: RowEffects, model: Model = "auto") -> RowEffects:
         """Effects that use every covariate, averaged over all but the modifiers."""
@@ -115,9 +115,6 @@ class SLearner(RowLearner):
         held_out = parallel_map(lambda p: p[0](covariates.like(covariates.matrix[p[1]])), pairs)
         return CrossFit(np.concatenate(held_out), predictors)
 
-    def row_effects(self, signals: Signals) -> RowEffects:
-        return self._averaged(signals, signals.plug_in)
-
 
 def _at_each(
     predict: Predictor, inputs: Covariates, settings: np.ndarray, new: Covariates
@@ -143,16 +140,13 @@ class TLearner(RowLearner):
             fits.append(cross_fit("auto", design.task(name, own)))
         return CrossFit(side_by_side(*(fit.held_out for fit in fits)), [partial(_by_arm, fits)])
 
-    def row_effects(self, signals: Signals) -> RowEffects:
-        return self._averaged(signals, signals.plug_in)
-
 
 def _by_arm(fits: list[CrossFit], new: Covariates) -> np.ndarray:
     return side_by_side(*(fit.predict(new) for fit in fits))
 
 
 @dataclass(frozen=True)
-class _TwoStage(RowLearner, ABC):
+class _TwoStage(RowLearner):
     effect_model: Model = "auto"
 
     def __post_init__(self) -> None:

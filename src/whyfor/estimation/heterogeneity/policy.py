@@ -72,7 +72,7 @@ class Policy(Result):
         For a row of the data that was dropped, a condition on a value that it lacks does not hold.
         """
         variation, sources = self._variation, self._variation.covariates.sources
-        table = variation.table if rows is None else as_table(rows)
+        table = variation.table if rows is None else as_table(rows, names=variation.table.names)
         known, bins = (
             variation.answerable(table),
             np.full((len(table), len(sources)), UNKNOWN, "u1"),

@@ -1,14 +1,15 @@
 """Nearest neighbours in a tree of bounding boxes, whose wide nodes suit vector instructions."""
 
 import numpy as np
-from numba import njit
+
+from whyfor.stats.compiled import kernel
 
 FAN = 64
 """Points in a leaf, and boxes in a larger box."""
 _FAR = np.float32(3e38)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def arranged(points: np.ndarray) -> np.ndarray:
     """An order of the points in which each run of FAN, FAN squared and so on lies close."""
     order, keys, waiting = np.arange(len(points)), np.empty(len(points)), [(0, len(points))]
@@ -35,7 +36,7 @@ def arranged(points: np.ndarray) -> np.ndarray:
     return order
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _select(keys: np.ndarray, order: np.ndarray, low: int, high: int, middle: int) -> None:
     """Hoare's selection: no key before `middle` is left larger than any from there on."""
     while low < high:
@@ -75,7 +76,7 @@ def tree_of(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return lows, highs, children
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def candidates(
     lows: np.ndarray, highs: np.ndarray, children: np.ndarray, seekers: np.ndarray, count: int,
     tolerance: float,

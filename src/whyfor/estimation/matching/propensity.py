@@ -1,6 +1,7 @@
 """Nearest-neighbour matching on the propensity score."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -49,12 +50,12 @@ class PropensityMatching(Neighbours):
         return matching_supports(weights=False, folds=learnt, refits=1 if learnt else 10)
 
     def fit(self, design: Design, target: Target) -> Fit:
-        return _ScoreFit(self, design, target, Score.of(design, self.treatment_model))
+        return _ScoreFit(self, target, design, Score.of(design, self.treatment_model))
 
 
 class _ScoreFit(NeighbourFit):
     def __init__(
-        self, settings: PropensityMatching, design: Design, target: Target, score: Score
+        self, settings: PropensityMatching, target: Target, design: Design, score: Score
     ) -> None:
         self._settings, self._score = settings, score
         self.probabilities, self.assumptions = score.probabilities, score.assumptions(design)
@@ -98,8 +99,5 @@ class _ScoreFit(NeighbourFit):
         return usual if self._settings.allows_for_fitting else super().uncertainty(usual)
 
     def replicate(self, replicates: Replicates) -> np.ndarray | None:
-        def means(design: Design, score: Score) -> list[float]:
-            fit = _ScoreFit(self._settings, design, self.target, score)
-            return [fit.mean(index) for index in fit.compared]
-
-        return replicate_scored(self.design, self._score, replicates, means)
+        refit = partial(_ScoreFit, self._settings, self.target)
+        return replicate_scored(self.design, self._score, replicates, refit)

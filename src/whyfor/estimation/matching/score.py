@@ -7,6 +7,7 @@ import numpy as np
 
 from whyfor.errors import Error
 from whyfor.estimation.design import Design
+from whyfor.estimation.matching.fit import MatchedFit
 from whyfor.estimation.propensity import Chances, fitting_influence, logistic_propensity
 from whyfor.estimation.replicates import Replicates
 from whyfor.estimation.target import Population
@@ -65,12 +66,12 @@ def replicate_scored(
     design: Design,
     score: Score,
     replicates: Replicates,
-    means: Callable[[Design, Score], list[float]],
+    fit: Callable[[Design, Score], MatchedFit],
 ) -> np.ndarray | None:
-    """`means` in each replicate, with the logistic model refitted from a close start."""
+    """The compared means in each replicate, with the logistic model refitted from a close start."""
     if score.logistic is None or score.probabilities.shape[1] > 2:
         return None
-    lines = side_by_side(np.ones(len(design)), design.covariates.standardised())
+    lines = design.covariates.lines(slice(None))
     fitted = score.logistic[1].coefficients[:, 0]
     # The replicates need the covariates only as `lines`, so they are spared the copying.
     covariates = design.covariates
@@ -92,8 +93,10 @@ def replicate_scored(
             if changed.arm_counts.min() < 2:
                 return [np.nan] * 2
             if chance is None:
-                return means(changed, Score.of(replicates.design(design, index), "linear"))
-            return means(changed, Score(side_by_side(1 - chance, chance)))
+                own = fit(changed, Score.of(replicates.design(design, index), "linear"))
+            else:
+                own = fit(changed, Score(side_by_side(1 - chance, chance)))
+            return [own.mean(arm) for arm in own.compared]
         except Error:
             return [np.nan] * 2
 

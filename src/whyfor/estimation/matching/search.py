@@ -14,7 +14,7 @@ Pairs = tuple[np.ndarray, np.ndarray]
 _ROUNDING = 1e-13
 _SINGLE_ROUNDING = float(np.finfo(np.float32).eps)
 _SEEKERS_A_TASK = 4_096
-_FEWEST_FOR_A_THREAD = 256
+_WORK_FOR_A_THREAD = 20_000_000
 _SCANNED_AT_ONCE = 1 << 20
 _DONORS_A_GROUP = 32
 _FEW_DONORS = 40
@@ -65,10 +65,10 @@ def _by_place(side: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Pairs:
     return numbers[cells], examples[order]
 
 
-def _batches(seekers: int) -> list[slice]:
+def _batches(seekers: int, work_each: int) -> list[slice]:
     """Equal batches, as many for each thread. How seekers are batched changes no match."""
     count = -(-seekers // _SEEKERS_A_TASK)
-    count += -count % min(thread_count(), 1 + seekers // _FEWEST_FOR_A_THREAD)
+    count += -count % min(thread_count(), seekers, 1 + seekers * work_each // _WORK_FOR_A_THREAD)
     return [slice(seekers * k // count, seekers * (k + 1) // count) for k in range(count)]
 
 
@@ -188,7 +188,7 @@ def _links(
 ) -> Pairs:
     """The pairs that match. `sizes` is how many rows each donor stands for."""
     link = partial(_link, seekers, donors, sizes, candidates)
-    found = parallel_map(link, _batches(len(seekers)), "Matching")
+    found = parallel_map(link, _batches(len(seekers), donors.size), "Matching")
     sources, targets = map(np.concatenate, zip(*found, strict=True))
     return sources, targets
 

@@ -1,6 +1,7 @@
 """Stratification: compare the arms within groups of like rows, and average over the groups."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -67,7 +68,7 @@ class Stratification:
             )
             if sizes.min() >= self.min_rows:
                 return _CellFit(design, target, cells)
-        return _ScoreStrataFit(self, design, target, Score.of(design, self.treatment_model))
+        return _ScoreStrataFit(self, target, design, Score.of(design, self.treatment_model))
 
 
 class _StrataFit(MatchedFit):
@@ -112,7 +113,7 @@ class _CellFit(_StrataFit):
 
 class _ScoreStrataFit(_StrataFit):
     def __init__(
-        self, settings: Stratification, design: Design, target: Target, score: Score
+        self, settings: Stratification, target: Target, design: Design, score: Score
     ) -> None:
         self._settings, self._score = settings, score
         count = settings.strata or max(
@@ -149,11 +150,8 @@ class _ScoreStrataFit(_StrataFit):
         return self._score.fitting(self.design, self.target.population, noise)
 
     def replicate(self, replicates: Replicates) -> np.ndarray | None:
-        def means(design: Design, score: Score) -> list[float]:
-            fit = _ScoreStrataFit(self._settings, design, self.target, score)
-            return [fit.mean(index) for index in fit.compared]
-
-        return replicate_scored(self.design, self._score, replicates, means)
+        refit = partial(_ScoreStrataFit, self._settings, self.target)
+        return replicate_scored(self.design, self._score, replicates, refit)
 
 
 def _shares_within(strata: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -37,18 +37,20 @@ class SequentialRegression(Regression):
     def is_logistic(self, design: Design) -> bool:
         if self.form == "logistic" and not design.has_binary_outcome:
             raise OptionError("form='logistic' needs an outcome that is 0 or 1, or has two levels.")
-        return design.has_binary_outcome and self.form != "linear"
+        # A level's profile holds its rows' own outcomes, which only a linear model allows for.
+        usual = "linear" if design.encoder.profiled_names else "logistic"
+        return design.has_binary_outcome and (self.form or usual) != "linear"
 
     def fit(self, design: Design, target: Target) -> Fit:  # type: ignore[override]
-        stages, logistic, steps = _stages(design, curved=False), self.is_logistic(design), []
+        stages, steps = _stages(design, curved=False), []
+        logistic = self.is_logistic(stages[-1].design)
         whole = stages[-1].design.covariates
         history = whole.standardised()
         for own in (stage.design for stage in stages):
             # Each stage's covariates are the first of the next one's.
-            lines, varying = history[:, : own.covariates.width], self._modifiers(own, whole.sources)
-            modifiers = lines if len(varying) == lines.shape[1] else lines[:, varying]
+            width, varying = own.covariates.width, self._modifiers(own, whole.sources)
             weights = own.weights * own.observed
-            steps.append(Step(own, lines, lines[:, :0], modifiers, weights, None, logistic))
+            steps.append(Step(own, history[:, :width], width, varying, weights, None, logistic))
         fit = _FITS[design.estimand.strategy](design, target, stages, steps)
         fit.description = f"sequential {'logistic' if logistic else 'linear'} regression"
         scale = "log odds are" if logistic else "mean is"
@@ -147,11 +149,15 @@ def _step(stage: Stage, balancing: np.ndarray, scores: np.ndarray, model: Model)
     if lines.shape[1] > counts.sum() / _ROWS_FOR_A_TERM:
         lines = mediators
     curves = side_by_side(mediators, scores) ** 2
-    wide = side_by_side(lines, scores, curves[:, : curves.shape[1] * treatment.is_discrete])
-    choices = (wide, side_by_side(mediators, scores), mediators)
-    modifiers = next((some for some in choices if some.shape[1] <= room), lines[:, :0])
-    extras = side_by_side(scores, curves)
-    return Step(design, lines, extras, modifiers, weights, model)
+    history, count = side_by_side(lines, scores, curves), lines.shape[1]
+    columns, straight = np.arange(history.shape[1]), count + scores.shape[1]
+    choices = (
+        columns if treatment.is_discrete else columns[:straight],
+        columns[count - stage.mediated : straight],
+        columns[count - stage.mediated : count],
+    )
+    modifiers = next((some for some in choices if len(some) <= room), columns[:0])
+    return Step(design, history, count, modifiers, weights, model)
 
 
 def _stages(design: Design, curved: bool) -> list[Stage]:

@@ -17,7 +17,7 @@ from whyfor.estimation.roles import (
     with_every_outcome,
 )
 from whyfor.estimation.target import Population, Target
-from whyfor.learners import Treatment
+from whyfor.learners import Covariates, Treatment
 from whyfor.table import Column
 
 _EXPECTED_ROWS = 10
@@ -142,11 +142,12 @@ def over_time(design: Design, curved: bool) -> list[Stage]:
     given: list[Column] = []
     for period in design.estimand.periods:
         newest = [measured[name] for name in period.covariates if name in measured]
-        history = history.plus(as_covariates(newest, len(design)))
+        history = _extended(history, newest)
         assignment = with_every_outcome(
             design,
             treatment=Treatment.of([treatments[period.treatment]], curved),
-            covariates=history.plus(as_covariates(given, len(design))),
+            covariates=_extended(history, given),
+            roles={},
         )
         given.append(treatments[period.treatment])
         own = replace(design, treatment=Treatment.of(given, curved), covariates=history)
@@ -154,3 +155,10 @@ def over_time(design: Design, curved: bool) -> list[Stage]:
             own = with_every_outcome(own)
         stages.append(Stage(own, [list(treatments).index(c.name) for c in given], assignment))
     return stages
+
+
+def _extended(history: Covariates, columns: list[Column]) -> Covariates:
+    if not columns:
+        return history
+    newest = as_covariates(columns, len(history))
+    return history.plus(newest) if history.width else newest

@@ -13,9 +13,10 @@ import numpy as np
 from whyfor.errors import DataError, listing
 from whyfor.estimation.design import Design
 from whyfor.estimation.sandwich import Sandwich
+from whyfor.estimation.sequential.features import Features
 from whyfor.estimation.thin_cells import FEW_ROWS, steadied
 from whyfor.learners import Model, cross_fit
-from whyfor.stats.blocks import Blocks, row_products, side_by_side
+from whyfor.stats.blocks import Blocks
 from whyfor.stats.linear import nested_inverse, pseudo_inverse
 from whyfor.stats.logistic import expit, fit_logistic
 
@@ -25,13 +26,11 @@ _APART = 4
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """Its columns are the treatment's basis, the lines, the extras, and products with treatment."""
-
     design: Design
-    """The treatments to set, and the history to hold fixed."""
-    lines: np.ndarray
-    extras: np.ndarray
-    """Columns that are used only for what the lines cannot fit."""
+    """The treatments to set, and the covariates to hold fixed."""
+    history: np.ndarray
+    lines: int
+    """How many of its columns are lines. The rest are used only for what those cannot fit."""
     modifiers: np.ndarray
     weights: np.ndarray
     model: Model | None = None
@@ -39,34 +38,16 @@ class Step:
     logistic: bool = False
 
     @cached_property
-    def _contrasts(self) -> np.ndarray:
-        """For each point, what the modifiers are multiplied by: arms, or the dose as a line."""
-        treatment = self.design.treatment
-        if treatment.is_discrete:
-            return np.eye(len(treatment.points))[:, 1:]
-        features = treatment.features(treatment.points)
-        return (features - features.mean(axis=0)) / np.maximum(features.std(axis=0), 1e-300)
-
-    @cached_property
-    def _observed(self) -> Blocks:
-        return Blocks(len(self.design), self._block)
-
-    @cached_property
-    def _basis(self) -> np.ndarray:
-        return self.design.treatment.basis()
-
-    def _block(self, rows: slice) -> np.ndarray:
-        basis = self._basis[rows]
-        crossed = row_products(basis @ self._contrasts, self.modifiers[rows])
-        return side_by_side(basis, self.lines[rows], self.extras[rows], crossed)
+    def features(self) -> Features:
+        return Features(self.design.treatment, self.history, self.modifiers)
 
     @cached_property
     def _gram(self) -> np.ndarray:
-        return self._observed.gram(self.weights)
+        return self.features.gram(self.weights)
 
     @property
     def _leading(self) -> int:
-        return len(self._contrasts) + self.lines.shape[1]
+        return len(self.design.treatment.points) + self.lines
 
     @cached_property
     def _least_squares(self) -> Sandwich:
@@ -79,20 +60,20 @@ class Step:
         if self.design.clusters is None:
             leverage = 1 - sandwich.scores**-2.0
         else:
-            leverage = self.weights * self._observed.quadratic(sandwich.inverse)
+            leverage = self.weights * self.features.quadratic(sandwich.inverse)
         return 1 / np.clip(leverage, 1e-12, 1)
 
     def _sandwich(self, inverse: np.ndarray, curvature: np.ndarray) -> Sandwich:
         """Its scores are each row's correction for the part of its residual that the fit took."""
         clustered = self.design.clusters is not None
-        return Sandwich.of(self._observed, inverse, np.ones(len(curvature)), curvature, clustered)
+        return Sandwich.of(self.features, inverse, np.ones(len(curvature)), curvature, clustered)
 
     def regress(self, target: np.ndarray) -> "Regressed":
         design, offsets = self.design, None
         if self.logistic:
             target = np.nan_to_num(target)
-            coefficients, inverse = fit_shares(self._observed, target, self.weights, self._leading)
-            fitted = expit(self.times(None, coefficients))
+            coefficients, inverse = fit_shares(self.features, target, self.weights, self._leading)
+            fitted = expit(self.features.times(coefficients))
             sandwich = self._sandwich(inverse, self.weights * fitted * (1 - fitted))
             return Regressed(
                 self, offsets, coefficients, sandwich, self._steady(target - fitted, sandwich)
@@ -104,9 +85,9 @@ class Step:
         # Centred, so that a large mean costs no precision.
         origin = np.nanmean(target)
         target, sandwich = np.nan_to_num(target - origin), self._least_squares
-        coefficients = sandwich.inverse @ self._moments(self.weights * target)
-        residuals = target - self.times(None, coefficients)
-        coefficients[: len(self._contrasts)] += origin
+        coefficients = sandwich.inverse @ self.features.cross(self.weights * target)
+        residuals = target - self.features.times(coefficients)
+        coefficients[: len(design.treatment.points)] += origin
         return Regressed(self, offsets, coefficients, sandwich, self._steady(residuals, sandwich))
 
     def _steady(self, residuals: np.ndarray, sandwich: Sandwich) -> np.ndarray:
@@ -117,36 +98,16 @@ class Step:
         steady = steadied(residuals, self._peers, self.weights, self.design.clusters)
         return np.where(thin, steady / sandwich.scores, residuals)
 
-    def times(self, basis: np.ndarray | None, coefficients: np.ndarray) -> np.ndarray:
-        """The linear predictor of every row under one setting, or under its own treatment."""
-        points, count = self._contrasts.shape
-        ends = np.cumsum([points, self.lines.shape[1], self.extras.shape[1]])
-        levels, lines, extras, crossed = np.split(coefficients, ends)
-        crossed, linear = crossed.reshape(count, -1), self.lines @ lines
-        if len(extras):
-            linear += self.extras @ extras
-        if basis is not None:
-            return linear + basis @ levels + self.modifiers @ (basis @ self._contrasts @ crossed)
-        slopes = (self._contrasts @ crossed) @ self.modifiers.T + levels[:, None]
-        return linear + np.einsum("ji,ij->i", slopes, self._basis)
-
-    def _moments(self, weights: np.ndarray) -> np.ndarray:
-        """The weighted sum of the columns, with each row under its own treatment."""
-        at_points = self._basis.T * weights
-        crossed = self._contrasts.T @ (at_points @ self.modifiers)
-        return np.r_[at_points.sum(1), weights @ self.lines, weights @ self.extras, crossed.ravel()]
-
     def cross(self, basis: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The weighted sum of the columns under one setting, if the data can show its mean."""
-        leading = np.r_[basis * weights.sum(), weights @ self.lines]
-        if np.abs(self._unseen @ leading).max() > 1e-4 * np.abs(weights).sum():
+        sums = self.features.cross_at(basis, weights)
+        if np.abs(self._unseen @ sums[: self._leading]).max() > 1e-4 * np.abs(weights).sum():
             raise DataError(
                 f"{listing(dict.fromkeys(self.design.covariates.sources))} and "
                 f"{self.design.treatment.name} determine each other exactly, so no model can tell "
                 "their effects apart. Take the column that restates another out of the graph."
             )
-        crossed = np.outer(basis @ self._contrasts, weights @ self.modifiers)
-        return np.r_[leading, weights @ self.extras, crossed.ravel()]
+        return sums
 
     @cached_property
     def _unseen(self) -> np.ndarray:
@@ -163,7 +124,7 @@ class Regressed:
     residuals: np.ndarray
 
     def predict(self, basis: np.ndarray) -> np.ndarray:
-        linear = self.step.times(basis, self.coefficients)
+        linear = self.step.features.times_at(basis, self.coefficients)
         if self.step.logistic:
             return expit(linear)
         return linear if self.offsets is None else linear + self.offsets @ basis
@@ -174,7 +135,7 @@ class Regressed:
             chances = self.predict(basis)
             weights = weights * chances * (1 - chances)
         direction = self.sandwich.inverse @ self.step.cross(basis, weights)
-        weights = self.step.weights * self.step.times(None, direction)
+        weights = self.step.weights * self.step.features.times(direction)
         return weights, weights * self.residuals * self.sandwich.scores
 
 
