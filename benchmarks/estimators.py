@@ -1,9 +1,10 @@
-"""Speed and memory of matching, the meta-learners and the forest, beside the peers."""
+"""Matching and its checks beside DoWhy, the error of rows' effects beside EconML, and memory."""
 
+from benchmarks.corners_methods import TREES, econml_model
 from benchmarks.effects import COVARIATES, EDGES, EFFECT, ours, simulate
 from benchmarks.harness import header, measure, row, speed_header, speed_row
 
-PEERS = ["dowhy==0.14", "econml", "lightgbm", "statspai", "antecedent"]
+PEERS = ["dowhy==0.14", "econml", "lightgbm"]
 CHECKS = {
     "placebo": "placebo_treatment_refuter",
     "random_common_cause": "random_common_cause",
@@ -11,7 +12,6 @@ CHECKS = {
 }
 # DoWhy's time grows in step with its replicates, so a few are timed and the rest are scaled.
 TIMED_REPLICATES = 5
-TREES = 100
 
 
 def dowhy(rows, method, replicates=0, interval=False):
@@ -30,19 +30,6 @@ def dowhy(rows, method, replicates=0, interval=False):
         return [effect.value]
 
     return job
-
-
-def statspai(rows, **options):
-    import statspai
-
-    data = simulate(rows)
-    return lambda: statspai.match(data, "y", "t", COVARIATES, estimand="ATE", **options).estimate
-
-
-def antecedent(rows, estimator):
-    from benchmarks import effects
-
-    return effects.antecedent(rows, estimator)
 
 
 def error_of(effects, data):
@@ -67,24 +54,6 @@ def our_rows(rows, method, same_learner=False):
         return error_of(effect.conditional(data), data)
 
     return job
-
-
-def econml_model(method, trees=TREES):
-    from econml import dml, dr, metalearners
-    from lightgbm import LGBMClassifier, LGBMRegressor
-
-    outcome, chance = LGBMRegressor(verbose=-1), LGBMClassifier(verbose=-1)
-    residuals = {"model_y": outcome, "model_t": chance, "discrete_treatment": True}
-    return {
-        "s_learner": lambda: metalearners.SLearner(overall_model=outcome),
-        "t_learner": lambda: metalearners.TLearner(models=outcome),
-        "x_learner": lambda: metalearners.XLearner(models=outcome, propensity_model=chance),
-        "r_learner": lambda: dml.NonParamDML(model_final=outcome, random_state=0, **residuals),
-        "dr_learner": lambda: dr.DRLearner(
-            model_regression=outcome, model_propensity=chance, model_final=outcome, random_state=0
-        ),
-        "forest": lambda: dml.CausalForestDML(n_estimators=trees, random_state=0, **residuals),
-    }[method]()
 
 
 def econml_rows(rows, method):
@@ -136,20 +105,6 @@ def run_matching():
     speed_row("`stratification` with an interval, 100,000 rows", timing, "DoWhy", peer)
 
 
-def run_rivals():
-    speed_header()
-    for method, options, estimator in [
-        ("matching", {"distance": "mahalanobis"}, "distance.matching"),
-        ("propensity_matching", {}, "propensity.matching"),
-        ("stratification", {"method": "stratify"}, "propensity.stratification"),
-    ]:
-        timing, title = measure(ours, rows=10_000, method=method), f"`{method}`, 10,000 rows"
-        peer = measure(statspai, peer=True, repeats=2, rows=10_000, **options)
-        speed_row(title, timing, "statspai", peer)
-        peer = measure(antecedent, peer=True, repeats=2, rows=10_000, estimator=estimator)
-        speed_row(title, timing, "antecedent", peer)
-
-
 def run_learners(jobs, **options):
     header("Job", "whyfor, s", "EconML, s", "Ratio", "whyfor's error", "EconML's error")
     for method, rows in jobs:
@@ -171,7 +126,6 @@ def run(*parts):
     learners = [(f"{kind}_learner", 100_000) for kind in ("s", "t", "x", "r", "dr")]
     jobs = {
         "matching": run_matching,
-        "rivals": run_rivals,
         "learners": lambda: run_learners(learners),
         "same": lambda: run_learners(learners, same_learner=True),
         "forest": lambda: run_learners([("forest", 20_000)]),

@@ -1,13 +1,14 @@
 """Accuracy of the effects for rows, and whether the intervals and tests on them keep their word."""
 
 import warnings
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 import whyfor as wf
 from benchmarks.accuracy import identify, replications
-from benchmarks.estimators import TREES, econml_model
+from benchmarks.corners_methods import TREES, econml_model
 from benchmarks.harness import SHARED, coverage_cells, header, row
 from whyfor.estimation import Forest
 
@@ -40,7 +41,7 @@ def run_accuracy():
         )
         x = pd.get_dummies(data[covariates]).to_numpy(float)
         with warnings.catch_warnings(action="ignore"):
-            peer = econml_model("forest", TREES).fit(data["y"], data["t"], X=x)
+            peer = econml_model("forest").fit(data["y"], data["t"], X=x)
         effects = (default.conditional(), forest.conditional(), peer.effect(x))
         widths = np.diff([forest.interval(), default.interval()]).ravel()
         scores.setdefault(name, []).append([*(root_pehe(e, data) for e in effects), *widths])
@@ -49,17 +50,45 @@ def run_accuracy():
         row(name, *map(float, np.mean(results, axis=0)))
 
 
-def run_matching(runs=300):
-    header("Method", "Data", "Among", "Coverage", "Runs", "Within 93% to 97%")
-    for rare, among in [(False, "all"), (True, "treated")]:
-        population = simulate(2_000_000, 0, 1, rare)
-        truth = population["effect"][population["t"] | (among == "all")].mean()
-        for method in ("matching", "propensity_matching", "stratification"):
-            samples = (simulate(1_000, seed, 1, rare) for seed in range(1, runs + 1))
-            fits = (wf.estimate(identify(COLUMNS), d, method=method, among=among) for d in samples)
-            hits = sum(low < truth < high for low, high in (fit.interval() for fit in fits))
-            row(f"`{method}`", "few, noisy treated" if rare else "even arms", among,
-                *coverage_cells(hits, runs))  # fmt: skip
+def with_noise_columns(seed):
+    noise = np.random.default_rng([seed, 1]).normal(size=(25, 1_000))
+    return simulate(1_000, seed, 1).assign(**{f"x{5 + j}": one for j, one in enumerate(noise)})
+
+
+def sampled_on_outcome(seed):
+    """Rows that did well if treated, or badly if not, are five times as likely to be drawn."""
+    data = simulate(3_000, seed, 1)
+    surplus = data.eval("y - x0 - 2 * x1 - x2 - t * effect")
+    weight = np.where((surplus > 0) == data["t"], 1, 5)
+    return data.assign(weight=weight)[
+        np.random.default_rng([seed, 1]).random(3_000) < 0.55 / weight
+    ]
+
+
+def run_matching(runs=1_000):
+    header("Method", "Data", "Coverage", "Runs", "Within 93% to 97%")
+    methods = ("matching", "propensity_matching", "stratification")
+    among_treated = simulate(2_000_000, 0, 1, rare=True).query("t")["effect"].mean()
+    for title, draw, truth, options, suited in [
+        ("even arms", lambda seed: simulate(1_000, seed, 1), 1, {}, methods),
+        (
+            "few, noisy treated", lambda seed: simulate(1_000, seed, 1, rare=True), among_treated,
+            {"among": "treated"}, methods,
+        ),
+        ("30 covariates", with_noise_columns, 1, {}, methods),
+        ("sampled on the outcome", sampled_on_outcome, 1, {"weights": "weight"}, methods[2:]),
+    ]:  # fmt: skip
+        samples = [draw(seed) for seed in range(1, runs + 1)]
+        estimand = identify([name for name in samples[0] if name.startswith("x")])
+        for method in suited:
+            intervals = []
+            for data in samples:
+                with suppress(wf.NoOverlap):
+                    intervals.append(
+                        wf.estimate(estimand, data, method=method, **options).interval()
+                    )
+            hits = sum(low < truth < high for low, high in intervals)
+            row(f"`{method}`", title, *coverage_cells(hits, len(intervals)))
 
 
 def run_decisions(runs=60):

@@ -4,6 +4,7 @@
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -53,11 +54,12 @@ def two_mediators(random, n, do):
     return {"T": t, "W": w, "M": m, "R": r, "Y": t + m + t * m + 2 * r + w + e[2]}
 
 
-def binary_mediation(random, n, do):
+def binary_mediation(random, n, do, log_odds=-1):
     w = random.normal(size=n)
     t = _set(do, "T", _coin(random, 0.5 * w))
     m = _set(do, "M", _coin(random, 1.5 * _set(do, "T for M", t) + 0.5 * w - 0.5))
-    return {"T": t, "W": w, "M": m, "Y": _coin(random, 0.5 * t + m + 0.5 * t * m + 0.5 * w - 1)}
+    y = _coin(random, 0.5 * t + m + 0.5 * t * m + 0.5 * w + log_odds)
+    return {"T": t, "W": w, "M": m, "Y": y}
 
 
 def two_periods(random, n, do):
@@ -149,6 +151,10 @@ CASES = [
     Case("Direct, two mediators", two_mediators, TWO, BOTH, DIRECT, "direct"),
     Case("Indirect, two mediators", two_mediators, TWO, BOTH, INDIRECT, "indirect"),
     Case("Indirect, binary", binary_mediation, MEDIATED, BOTH, INDIRECT, "indirect"),
+    Case(
+        "Indirect, about 25 events", partial(binary_mediation, log_odds=-5), MEDIATED,
+        ("regression",), INDIRECT, "indirect",
+    ),
     Case(
         "Direct, weights and clusters", clustered(two_mediators), TWO, ("regression",), DIRECT,
         "direct", options=DESIGN,
