@@ -190,6 +190,13 @@ def test_a_partition_of_another_type_is_refused(first, second):
         wf.estimate(wf.identify("t -> y", "t", "y"), data)
 
 
+def test_a_switch_with_gaps_reads_alike_in_a_partition_that_is_all_true():
+    parts = [pd.DataFrame({"on": values}) for values in ([False, True], [True, None])]
+    data = dd.from_map(lambda k: parts[k], [0, 1], meta=parts[0][:0], enforce_metadata=False)
+    column = wf.table.as_table(data, partitions=True).column("on")
+    np.testing.assert_array_equal(operations.gather(column.values)[0], [0, 1, 1, np.nan])
+
+
 def test_an_analysis_prints_splits_and_saves(tmp_path):
     frame, options = table(), {"method": "regression", "by": "region", "checks": ["overlap"]}
     found = wf.analyze(dd.from_pandas(frame, npartitions=2), ADJUSTED, "t", "y", **options)

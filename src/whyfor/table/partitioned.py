@@ -73,6 +73,9 @@ def _plain(name: str, series: Partitioned) -> Column:
         if chunk.dtype != declared and column.kind != "date" and chunk.dtype.kind not in "mM":
             # A partition with gaps can hold objects where the frame's own type says otherwise.
             with suppress(TypeError, ValueError):
+                if column.levels and chunk.dtype.kind in "OU":
+                    # Dask turns such objects into text.
+                    chunk = chunk.astype(object).replace({"True": True, "False": False})
                 chunk = chunk.astype("boolean" if column.levels else "Float64")
         found = _column(name, chunk)
         values = found.values
