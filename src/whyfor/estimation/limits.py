@@ -91,7 +91,8 @@ def bounds(
     pairs = contrast_pairs(contrast, treatments)
     with serial_blas():
         sampling = Sampling(weights, cluster, missing)
-        design, notes = encode(as_table(data), estimand, sampling, True, pairs, Shape())
+        table = as_table(data, names=[*estimand.graph.nodes, *sampling.columns.values()])
+        design, notes = encode(table, estimand, sampling, True, pairs, Shape())
         if not design.treatment.is_discrete:
             raise OptionError(
                 f"Bounds need a treatment with levels, but {design.treatment.name} is a dose, "
