@@ -188,6 +188,7 @@ def test_the_command_explains_a_number(tmp_path, capsys, monkeypatch):
     assert why("--case", "3", "--chart", "case.svg")["top"] == ["C"]
     assert next(iter(why("--after", "after.csv", "--report", "change.html")["parts"])) == "B"
     assert "Why did C move" in (page := (tmp_path / "change.html").read_text()) and "<svg" in page
+    assert page.index("<svg") < page.index('<section id="checks">')
     printed = why("--rows", "after.csv", "--out", "parts.csv", "--mechanism", "B=linear")
     assert pl.read_csv("parts.csv")["part_B"].to_list() == pytest.approx(printed["parts"]["B"])
     with pytest.raises(SystemExit):

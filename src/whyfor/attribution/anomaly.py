@@ -126,7 +126,7 @@ class _Simulation:
         beyond = {node: novelty.is_beyond(model, node, rows) for node in rows}
         for node, fitted in self._fitted.items():
             far = np.flatnonzero(np.any(model.parent_values(node, beyond), axis=0))
-            if not len(far) or not isinstance(fitted, Additive) or fitted.is_linear:
+            if not len(far) or not isinstance(fitted, Additive) or fitted.is_straight:
                 continue
             row = [one[far] for one in model.parent_values(node, rows)], rows[node][far]
             miss, noise = fitted.recover_noise(*row, self._unused), fitted.variance

@@ -33,7 +33,7 @@ def extrapolation(model: SCM, values: Values, share: float = 0.0) -> list[str]:
         node
         for node in values
         if not all(
-            getattr(model.mechanisms[c], "is_linear", False)
+            getattr(model.mechanisms[c], "is_straight", False)
             for c in model.graph.children[node]
             if c in values
         )

@@ -163,10 +163,6 @@ class Basis:
         return next((j for j, one in enumerate(self.inputs) if one.is_absorbed), None)
 
     @property
-    def is_straight(self) -> bool:
-        return not (self.products or any(i.knots or i.levels or i.least for i in self.inputs))
-
-    @property
     def shape(self) -> str:
         return SHAPES[2 if self.products else any(one.knots for one in self.inputs)]
 

@@ -69,8 +69,15 @@ class Additive:
         return cls(replace(surface, coefficients=moved), correction, spread, *noise, logs, domain)
 
     @property
+    def is_straight(self) -> bool:
+        """Whether the mean is a line in every parent that is a number."""
+        return self.surface.basis.shape == "linear" and not (self.correction or self.logs)
+
+    @property
     def is_linear(self) -> bool:
-        return self.surface.basis.is_straight and not (self.correction or self.spread or self.logs)
+        """Whether the node is a line in its parents, plus a noise that is free of them."""
+        has_labels = any(one.levels for one in self.surface.basis.inputs)
+        return self.is_straight and not (self.spread or has_labels)
 
     def redrawn(self, draw: int) -> "Additive":
         surface, spread = self.surface.redrawn(draw), self.spread and self.spread.redrawn(draw)
