@@ -167,3 +167,13 @@ def test_intervals_cover_with_few_and_noisy_treated_rows():
         low, high = effect(pd.DataFrame({"W": w, "T": t, "Y": y}), method="regression").interval()
         hits += low < 2 < high
     assert 0.92 < hits / 300 < 0.98
+
+
+@pytest.mark.parametrize("rows", [2_000, 20_000])
+def test_a_sharp_gap_across_columns_is_a_lack_of_overlap(rows):
+    rng = np.random.default_rng(0)
+    a, b, noise, draw = *rng.normal(size=(3, rows)), rng.random(rows)
+    gap, fading = draw < 0.5 * (a + b < 1), draw < 1 / (1 + np.exp(a + b))
+    with pytest.raises(wf.NoOverlap, match=r"(1[5-9]|2\d)% have no counterpart"):
+        adjusted({"a": a, "b": b, "t": gap, "y": noise}, "t", "y", "ab", method="regression")
+    adjusted({"a": a, "b": b, "t": fading, "y": noise}, "t", "y", "ab", method="regression")

@@ -21,7 +21,7 @@ from whyfor.graph import Names, as_names
 from whyfor.identification import Estimand
 from whyfor.partitions import unpartitioned
 from whyfor.runtime import parallel_map, serial_blas
-from whyfor.stats.inference import critical_value
+from whyfor.stats.inference import Wald, critical_value
 from whyfor.table import Table, as_table
 
 _CURVE_SHARES = np.linspace(0.05, 0.95, 19)
@@ -64,12 +64,19 @@ class Effect(Estimate):
         notes = [*row_notes, *fit.notes]
         if design.clusters is not None:
             notes.append(f"The interval allows for {design.clusters.max() + 1:,} clusters.")
+        uncertainty = study.uncertainty()
+        usual = getattr(uncertainty, "logarithm", uncertainty)
+        if isinstance(usual, Wald) and (times := usual.widening / study.contrast().widening) > 1.5:
+            notes.append(
+                f"The interval is {times:.1f} times as wide as sampling error alone would make it. "
+                "The rest allows for the models' own error, which more rows no longer shrink."
+            )
         if reach := _extrapolation(study):
             notes.insert(
                 0, f"Extrapolated: {reach}. There the answer rests on the outcome model alone."
             )
         return cls(
-            study.uncertainty(), len(design), study.estimator.name, question, fit.description,
+            uncertainty, len(design), study.estimator.name, question, fit.description,
             tuple(assumptions), tuple(notes), estimand, study, table, tuple(row_notes),
         )  # fmt: skip
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from whyfor.learners.covariates import take_rows
 from whyfor.stats.blocks import row_slices
+from whyfor.stats.linear import pseudo_inverse
 
 _HARDLY_ANY = 10
 _HARDLY_ANY_RATIO = 0.03
@@ -22,23 +23,42 @@ _CORNER_CUTS = 300
 _CUTS_A_COLUMN = 7
 _CUTTING_ROWS = 1_000
 _FEWEST_SHARED = 2
+_ROWS_FOR_A_SLOPE = 20
 
 
 def beyond_donors(
     chance: np.ndarray, thin: np.ndarray, donors: np.ndarray, weights: np.ndarray, count: float
 ) -> np.ndarray:
-    """The largest stretch of thin rows, from the least likely on, with hardly any donors."""
-    rows = np.flatnonzero(thin)
-    rows = rows[np.argsort(chance[rows], kind="stable")]
-    found, expected = (
-        np.cumsum(donors[rows]) * count / donors.sum(),
-        np.cumsum(weights[rows]) * count,
-    )
+    """The largest stretch of rows, from the least likely on, with hardly any donors.
+
+    Only its thin rows count, unless the donors then set in abruptly: a smooth model gives the
+    rows behind a sharp edge a fair chance.
+    """
+    rows = np.argsort(chance, kind="stable")
+    found = np.cumsum(donors[rows]) * count / donors.sum()
+    expected = np.cumsum(weights[rows]) * count
     empty = (found < _HARDLY_ANY) & (found <= _HARDLY_ANY_RATIO * expected)
-    ends = np.flatnonzero(empty & (expected >= _EXPECTED_IN_REGION))
+    empty &= expected >= _EXPECTED_IN_REGION
+    # The rows that it takes to find some more donors show how dense they are past each end.
+    ends = np.flatnonzero(empty)
+    later = np.minimum(np.searchsorted(found, found[ends] + 2 * _HARDLY_ANY), len(rows) - 1)
+    at_that_density = expected[ends] * (found[later] - found[ends])
+    at_that_density /= np.maximum(expected[later] - expected[ends], 1e-300)
+    is_abrupt = at_that_density >= _EXPECTED_PAST_EDGE + _HARDLY_ANY * found[ends]
     alone = np.zeros(len(chance), bool)
-    alone[rows[: ends[-1] + 1 if len(ends) else 0]] = True
+    alone[rows[: ends[thin[rows[ends]] | is_abrupt].max(initial=-1) + 1]] = True
     return alone
+
+
+def behind_an_edge(
+    lines: np.ndarray, donors: np.ndarray, weights: np.ndarray, count: float
+) -> np.ndarray:
+    """Rows past a straight edge across columns, such as a cutoff on a sum, where the arm stops."""
+    nothing = np.zeros(len(lines), bool)
+    if min(count, np.count_nonzero(~donors)) < _ROWS_FOR_A_SLOPE * lines.shape[1]:
+        return nothing
+    score = lines @ (pseudo_inverse(lines.T @ lines) @ (donors @ lines))
+    return beyond_donors(score, nothing, donors, weights, count)
 
 
 def outside_ranges(

@@ -12,7 +12,14 @@ import numpy as np
 
 from whyfor.errors import NoOverlap, listing, quoted
 from whyfor.estimation.design import Design
-from whyfor.estimation.gaps import Cuts, are_disjoint, beyond_donors, outside_ranges, spread
+from whyfor.estimation.gaps import (
+    Cuts,
+    are_disjoint,
+    behind_an_edge,
+    beyond_donors,
+    outside_ranges,
+    spread,
+)
 from whyfor.estimation.glance import Glance
 from whyfor.estimation.target import Population, Target
 from whyfor.learners.additive import Terms, fit_additive
@@ -143,6 +150,7 @@ class Overlap:
                 # The fit's own probabilities come second, after these rules have had their say.
                 if self._probabilities is None:
                     alone |= outside_ranges(matrix, thin, own, weights, count)
+                    alone |= behind_an_edge(design.covariates.lines(rows), own, weights, count)
                     alone |= self._cuts.empty_corner(matrix, own, weights, count)
             if weights @ alone < MATERIAL_SHARE / 2:
                 break

@@ -41,14 +41,16 @@ class Regression:
         if self.form is not None:
             choose("form", self.form, ("linear", "logistic"))
 
-    def fit(self, design: Design, target: Target) -> "RegressionFit":
+    def is_logistic(self, design: Design, usually: bool) -> bool:
         if self.form == "logistic" and not design.has_binary_outcome:
             raise OptionError("form='logistic' needs an outcome that is 0 or 1, or has two levels.")
+        return design.has_binary_outcome and (self.form == "logistic" if self.form else usually)
+
+    def fit(self, design: Design, target: Target) -> "RegressionFit":
         # With nothing but arms in the model, both forms give each arm's mean.
         saturated = design.treatment.is_discrete and not design.covariates.width
         # A level's typical outcome is net of its share of the treatment on a linear scale only.
-        usual = "linear" if lacks_shares(design) else "logistic"
-        logistic = design.has_binary_outcome and (self.form or usual) != "linear" and not saturated
+        logistic = self.is_logistic(design, not lacks_shares(design)) and not saturated
         modifiers = choose_modifiers(design, self.interactions)
         return RegressionFit(design, target, modifiers, logistic, self.interactions)
 

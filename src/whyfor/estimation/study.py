@@ -8,6 +8,7 @@ import numpy as np
 
 from whyfor.errors import DataError, Error, NoOverlap, OptionError
 from whyfor.estimation.design import Design
+from whyfor.estimation.drift import Drift, widened
 from whyfor.estimation.overlap import Overlap, Support
 from whyfor.estimation.propensity import arm_weights
 from whyfor.estimation.protocol import Estimator, Fit
@@ -94,6 +95,10 @@ class Study:
 
     def uncertainty(self) -> Uncertainty:
         contrast = self.contrast()
+        if self._drift is not None:
+            means = self.means(self.target.settings)
+            slopes = _link(means.values, self.target)[1] * [-1, 1]
+            contrast = widened(contrast, self._drift.at(self.target.settings, means) @ slopes)
         is_difference = self.target.scale == "difference"
         usual = self._for_few_events(contrast, self.target.settings)
         return self.fit.uncertainty(usual if is_difference else Exponentiated(contrast))
@@ -101,9 +106,15 @@ class Study:
     def mean(self, setting: np.ndarray) -> Uncertainty:
         """The mean outcome under one setting."""
         scores = self.means(setting[None])
-        return self._for_few_events(
-            self.wald(scores.values[0], scores.influence[:, 0]), setting[None]
-        )
+        wald = self.wald(scores.values[0], scores.influence[:, 0])
+        if self._drift is not None:
+            wald = widened(wald, self._drift.at(setting[None], scores)[0])
+        return self._for_few_events(wald, setting[None])
+
+    @cached_property
+    def _drift(self) -> Drift | None:
+        with serial_blas():
+            return Drift.of(self.design, self.target, self.estimator)
 
     def _for_few_events(self, usual: Wald, settings: np.ndarray) -> Uncertainty:
         """An arm with few events shows too little of its own variance, and with none shows none."""

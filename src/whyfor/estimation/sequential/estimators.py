@@ -34,16 +34,13 @@ class SequentialRegression(Regression):
 
     supports = Supports(("frontdoor", "mediation"), ("all",), dose="line")
 
-    def is_logistic(self, design: Design) -> bool:
-        if self.form == "logistic" and not design.has_binary_outcome:
-            raise OptionError("form='logistic' needs an outcome that is 0 or 1, or has two levels.")
+    def has_logistic_outcome(self, design: Design) -> bool:
         # A level's profile holds its rows' own outcomes, which only a linear model allows for.
-        usual = "linear" if design.encoder.profiled_names else "logistic"
-        return design.has_binary_outcome and (self.form or usual) != "linear"
+        return self.is_logistic(design, not design.encoder.profiled_names)
 
     def fit(self, design: Design, target: Target) -> Fit:  # type: ignore[override]
         stages, steps = _stages(design, curved=False), []
-        logistic = self.is_logistic(stages[-1].design)
+        logistic = self.has_logistic_outcome(stages[-1].design)
         whole = stages[-1].design.covariates
         history = whole.standardised()
         for own in (stage.design for stage in stages):
