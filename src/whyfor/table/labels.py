@@ -13,6 +13,7 @@ from whyfor.table.names import literal
 Kind = Literal["number", "date", "category"]
 
 FEW_NUMBERS = 10
+_MANY_LABELS = 100
 # Never data. The others can be, in a text column: NA is a country and None is a treatment.
 ALWAYS_MISSING = frozenset(
     {"", "n/a", "n.a.", "nan", "null", "<na>", "\\n", "#n/a", "#div/0!", "#value!", "#ref!"}
@@ -93,8 +94,11 @@ def _merged(labels: list[Any], by_case: bool) -> list[Any]:
 
 
 def _case_matters(keys: dict[str, str]) -> bool:
-    """As in identifiers such as aB3x, genotypes such as AA and Aa, and many single letters."""
+    """As in identifiers such as aB3x, genotypes such as AA and Aa, and many single letters.
+
+    So it may among very many labels, which are names or codes and not a few typed answers.
+    """
     mixed = sum(bool(re.search(r"[a-z]\d*[A-Z]|[A-Z]\d*[A-Z]\d*[a-z]", text)) for text in keys)
     is_genotype = any(re.fullmatch(r"([A-Z])(?i:\1)", x) and x[1].islower() for x in keys)
     letters = {key for key in keys.values() if len(key) == 1}
-    return is_genotype or len(letters) > 4 or 4 * mixed > len(keys)
+    return is_genotype or len(keys) > _MANY_LABELS or len(letters) > 4 or 4 * mixed > len(keys)
