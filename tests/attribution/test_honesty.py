@@ -1,5 +1,7 @@
 """Data on which a careless method gives a confident wrong number."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -101,3 +103,12 @@ def test_a_background_rate_that_few_rows_show_is_not_taken_as_known():
         low, high = wf.ccce(model, "y", "x0", case).interval()
         hits += low < 1 - 0.01 / (1 - 0.99 * 0.88) < high
     assert hits >= 8
+
+
+def test_too_many_sets_of_causes_are_refused():
+    names = [f"c{k}" for k in range(200)]
+    draws = np.random.default_rng(0).random((200, 300)) < 0.5
+    data = dict(zip(names, draws, strict=True))
+    model = wf.SCM.fit(list(pairwise(names)), data)
+    with pytest.raises(wf.OptionError, match=r"199 causes make 8\.0e\+10 sets of 6"):
+        wf.top_causes(model, "c199", data, size=6)

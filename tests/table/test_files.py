@@ -306,3 +306,14 @@ def test_a_call_given_a_path_asks_for_its_own_columns(tmp_path):
     analysis = wf.analyze(path, "drug -> pain", "drug", "pain", method="regression", checks=[])
     assert analysis.effect.value == pytest.approx(3)
     assert as_table(path, names=["drug", "pain"]).names == ("drug", "pain", "day")
+
+
+def test_a_stray_cell_in_a_far_corner_is_refused_but_a_format_there_is_not(tmp_path):
+    for name, stray in (("formatted.xlsx", None), ("stray.xlsx", "x")):
+        with xlsxwriter.Workbook(tmp_path / name) as book:
+            sheet = book.add_worksheet()
+            sheet.write_column(0, 0, ["a", 1, 2])
+            sheet.write("XFD1048576", stray, book.add_format({"bold": True}))
+    assert wf.read(tmp_path / "formatted.xlsx")["a"].to_list() == [1, 2]
+    with pytest.raises(wf.DataError, match="reaches to XFD1048576"):
+        wf.read(tmp_path / "stray.xlsx")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from math import comb
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from whyfor.attribution.finder import Finder
 
 MAX_SIZE = 6
+MAX_SETS = 10**10
 
 _ADVICE = {
     Basis.EMPTY_CELLS: "rest on combinations of parents that the data lack, and get only bounds",
@@ -165,6 +167,11 @@ def explain(
         raise OptionError(f"min_gain must be a number from 0 to below 1, not {min_gain!r}.")
     check_level(level)
     candidates, table = candidates_for(model, outcome, causes), as_rows(rows, partitions=True)
+    if (sets := comb(len(candidates), size)) > MAX_SETS:
+        raise OptionError(
+            f"{len(candidates):,} causes make {sets:.1e} sets of {size}, and the limit is "
+            f"{MAX_SETS:.0e}. Choose a smaller size, or name the causes that you can act on."
+        )
     found, assumed, notes = judge(model, outcome, monotone)
 
     from whyfor.attribution.cases import nearby_sets

@@ -12,6 +12,7 @@ import polars as pl
 
 from whyfor.errors import DataError, OptionError, choose, quoted
 from whyfor.files import read_utf8, sniff_separator
+from whyfor.table.extent import check_extent
 from whyfor.table.layout import Grid, find_header
 from whyfor.table.names import fold
 
@@ -73,6 +74,7 @@ def from_workbook(path: Path, sheet: str | None, wanted: set[str]) -> Grid:
     # It would otherwise report each empty column on standard error.
     logging.getLogger("fastexcel").setLevel(logging.ERROR)
     try:
+        check_extent(path)
         book = fastexcel.read_excel(path)
         names = book.sheet_names if sheet is None else [choose("sheet", sheet, book.sheet_names)]
         found = [one for name in names if (one := _Sheet(book, name, wanted)).position is not None]
