@@ -83,6 +83,12 @@ class _DMLFit(Fit):
         self.assumptions = (*straight, *effect_assumption(design, modifiers))
 
     def means(self, settings: np.ndarray) -> Scores:
+        outcomes, gradients = self._predict(settings)
+        averaged = Scores.of_means(outcomes, self._shares)
+        return Scores(averaged.values, averaged.influence + self._sandwich.influence(gradients))
+
+    def _predict(self, settings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's outcomes, and the gradients of their means in the slopes."""
         design, shares = self._design, self._shares
         effects = self._lines.times(self._slopes)
         own = self._baseline + self._residuals / design.observed.mean()
@@ -91,9 +97,7 @@ class _DMLFit(Fit):
             shift = basis - self._expected
             outcomes.append(own + (shift * effects).sum(axis=1))
             gradients.append(self._lines.cross(shift * shares[:, None]).ravel())
-        averaged = Scores.of_means(side_by_side(*outcomes), shares)
-        influence = self._sandwich.influence(np.array(gradients).T)
-        return Scores(averaged.values, averaged.influence + influence)
+        return side_by_side(*outcomes), np.array(gradients).T
 
 
 def _relinearised(design: Design, actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
