@@ -1,5 +1,8 @@
 """Opening a command's data in memory, or in partitions on a Dask cluster."""
 
+import logging
+import os
+import signal
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,7 +31,13 @@ def opened(
         return
     if scheduler is None:
         tell(f"{path} exceeds this machine's memory, so local Dask workers will read it in parts.")
-    with connected(None if scheduler == "local" else scheduler) as client:
+    address = None if scheduler == "local" else scheduler
+    # Ctrl-C ends this process at once. Its workers then follow, and need not report that.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)
+    with connected(address) as client:
+        if address is None:
+            client.run(_ignore_interrupts)
         if not client.nthreads():
             tell(f"The scheduler at {scheduler} has no workers yet. Work starts when one joins.")
         if not is_parquet(path):
@@ -38,6 +47,10 @@ def opened(
             if value is not None and name not in ("na", "categories"):
                 raise OptionError(f"{name}= does not apply to a file such as {path.name}.")
         yield read_partitions(path, file.na or (), file.categories or ()), client
+
+
+def _ignore_interrupts() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _exceeds_memory(path: Path, used: int) -> bool:
