@@ -4,7 +4,6 @@ Each `corners_*` module lists its `CASES`. `corners:WORD` runs those whose modul
 the word, and `corners:WORD:small` only that shape.
 """
 
-import math
 import pkgutil
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -33,6 +32,8 @@ class Case:
     peers: dict = field(default_factory=dict)
     shapes: tuple = tuple(SHAPES)
     options: dict = field(default_factory=dict)
+    level_peers: tuple | None = None
+    """The peers that can take thousands of levels, if not all can."""
 
 
 def table(rows, columns, levels, seed=1):
@@ -73,13 +74,13 @@ def __getattr__(name):
 
 
 def _seconds_of_peer(job, arguments):
-    """Its seconds, or the limit if it overran. None if it fails, and NaN if it has no such job."""
+    """Its seconds, or the limit if it overran. None if it fails on this input."""
     try:
         return measure(job, peer=True, limit=_PEER_LIMIT, **arguments).seconds
     except TimeoutExpired:
         return _PEER_LIMIT
-    except RuntimeError as error:
-        return math.nan if "NotImplementedError" in str(error) else None
+    except RuntimeError:
+        return None
 
 
 def _cell(case, shape):
@@ -95,8 +96,9 @@ def _cell(case, shape):
         cell += f", {ours.megabytes:,.0f} MB"
     # A peer at a tenth of the rows adds nothing: that column is there to show how time grows.
     peers = {} if shape == "tenth" and "large" in case.shapes else case.peers
+    if shape == "levels" and case.level_peers is not None:
+        peers = {name: peers[name] for name in case.level_peers}
     times = {name: _seconds_of_peer(job, arguments) for name, job in peers.items()}
-    times = {name: one for name, one in times.items() if one is None or not math.isnan(one)}
     if finished := {name: seconds for name, seconds in times.items() if seconds is not None}:
         name = min(finished, key=finished.get)
         ratio, bound = finished[name] / ours.seconds, "over " * (finished[name] == _PEER_LIMIT)

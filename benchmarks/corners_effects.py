@@ -44,11 +44,6 @@ def ours(method, instrumented=False, then="interval", **shape):
     return lambda: finish(wf.estimate(estimand, data, method=settings))
 
 
-def _numbers_only(levels):
-    if levels:
-        raise NotImplementedError
-
-
 def statspai(method, instrumented=False, **shape):
     import statspai
 
@@ -56,7 +51,6 @@ def statspai(method, instrumented=False, **shape):
     lines = " + ".join(name for name in covariates if name != "store")
     if method == "regression" and shape["levels"] and not instrumented:
         return lambda: statspai.hdfe_ols(f"y ~ t + {lines} | store", data, vce="hc1").params["t"]
-    _numbers_only(shape["levels"])
     if instrumented:
         return lambda: statspai.ivreg(f"y ~ (t ~ z) + {lines}", data, robust="hc1").params["t"]
     return {
@@ -71,7 +65,6 @@ def statspai(method, instrumented=False, **shape):
 def antecedent(method, **shape):
     import antecedent
 
-    _numbers_only(shape["levels"])
     data, _, edges = _data(**shape)
     names = {"regression": "linear.adjustment.ate", "weighting": "propensity.weighting"}
     options = {"estimator": names.get(method, "aipw"), "refute": "none", "bootstrap": 0}
@@ -105,7 +98,6 @@ def doubleml(method, instrumented=False, then=None, **shape):
 def dowhy(method, then, **shape):
     import dowhy
 
-    _numbers_only(shape["levels"])
     data, covariates, _ = _data(**shape)
 
     def job():
@@ -119,8 +111,10 @@ def dowhy(method, then, **shape):
     return job
 
 
-def _case(title, method, peers, **options):
-    return Case(title, ours, peers, options={"method": method, **options})
+def _case(title, method, peers, level_peers=None, **options):
+    options = {"method": method, **options}
+    level_peers = tuple(_FLEXIBLE.keys() & peers) if level_peers is None else level_peers
+    return Case(title, ours, peers, options=options, level_peers=level_peers)
 
 
 _LINEAR, _FLEXIBLE = {"statspai": statspai, "antecedent": antecedent}, {"DoubleML": doubleml}
@@ -129,7 +123,7 @@ CASES = [
     _case("`aipw`, then `.by`", "aipw", _FLEXIBLE, then="by"),
     _case("`dml`", "dml", _FLEXIBLE),
     _case("`aipw`, linear models", "linear aipw", _LINEAR),
-    _case("`regression`", "regression", _LINEAR),
+    _case("`regression`", "regression", _LINEAR, ("statspai",)),
     _case("`weighting`", "weighting", _LINEAR),
     _case("Instrument, default", "aipw", _FLEXIBLE, instrumented=True),
     _case("Instrument, `regression`", "regression", {"statspai": statspai}, instrumented=True),

@@ -10,6 +10,7 @@ from whyfor.display import Block, Bullets, Grid, Heading, Result, number, plain
 from whyfor.errors import OptionError, check_count, listing, suggestion
 from whyfor.scm.family import DRAWS
 from whyfor.scm.frames import aligned_frame
+from whyfor.stats.blocks import own_column
 from whyfor.stats.inference import critical_value
 from whyfor.table import Table
 
@@ -164,7 +165,7 @@ class Anomalies(_Parts):
         """Each node that leads in some rows, how many they are, and its mean part in them."""
         places = self._tops(slice(None))
         counts = np.bincount(places)
-        sums = np.bincount(places, self.parts[np.arange(len(places)), places])
+        sums = np.bincount(places, own_column(self.parts, places))
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         return [(self.names[j], int(counts[j]), float(sums[j] / counts[j])) for j in order]
 

@@ -55,8 +55,7 @@ class Source:
         ]
         """The rows in each chunk of each partition that has any."""
 
-    def __reduce__(self) -> Any:
-        raise TypeError("A result on a Dask frame cannot be pickled. Store its to_dict() instead.")
+    __reduce__ = Deferred.__reduce__
 
     def can_keep(self, bytes_a_row: int) -> bool:
         """Workers spill to disk what they cannot hold. Dask's local threads do not."""

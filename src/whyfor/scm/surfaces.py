@@ -8,6 +8,7 @@ from whyfor.scm.absorbing import Within
 from whyfor.scm.basis import SHAPES, Basis, Surface
 from whyfor.scm.family import DRAWS, FEWEST_TO_CHOOSE, Family, simplest_good
 from whyfor.scm.links import Link, deviance, mean_of, slope_at, solve, solve_without_each_fold
+from whyfor.stats.blocks import own_column
 from whyfor.stats.linear import pseudo_inverse
 from whyfor.stats.shrinkage import UNPENALISED
 
@@ -73,7 +74,7 @@ class _Problem:
         found = solve_without_each_fold(
             design, self.target - known, weights, self.basis.groups, folds
         )
-        return design.times(found)[np.arange(len(folds)), folds] + known
+        return own_column(design.times(found), folds) + known
 
     def fit(self) -> Surface:
         family, within = self.family, self.within
